@@ -1,0 +1,62 @@
+// Functions of one element. Any of them can be a layer's activation. NaN in gives NaN out.
+#ifndef REEL_ACTIVATION_H
+#define REEL_ACTIVATION_H
+
+#include <reel/types.h>
+
+// Numbered without gaps; later releases add to the end.
+typedef enum reel_activation_kind {
+    REEL_IDENTITY = 0,
+    REEL_RELU,
+    REEL_LEAKY_RELU, // the parameter is the slope below zero, by default 0.01
+    REEL_ELU,        // the parameter is alpha, by default 1
+    REEL_GELU,       // the exact form, with erf
+    REEL_SILU,
+    REEL_SIGMOID,
+    REEL_TANH,
+    REEL_TANHSHRINK,
+    REEL_SOFTPLUS,
+    REEL_EXP,
+    REEL_LOG,
+    REEL_SQRT,
+    REEL_ABS,
+    REEL_NEG,
+    REEL_SQUARE,
+    REEL_ERF
+} reel_activation_kind;
+
+// {REEL_RELU}, or {REEL_LEAKY_RELU, 0.2}. A zero parameter is the kind's default.
+typedef struct reel_activation {
+    reel_activation_kind kind;
+    double parameter;
+} reel_activation;
+REEL_FIXED_SIZE(reel_activation, 16);
+
+// "relu" and so on, or NULL past the last kind.
+REEL_API const char *reel_activation_name(reel_activation_kind kind);
+
+REEL_API reel_tensor reel_activate(reel_tape tape, reel_tensor x, reel_activation activation);
+
+// Shorthands for reel_activate(). Here a parameter of zero is zero.
+REEL_API reel_tensor reel_relu(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_leaky_relu(reel_tape tape, reel_tensor x, double slope);
+REEL_API reel_tensor reel_elu(reel_tape tape, reel_tensor x, double alpha);
+REEL_API reel_tensor reel_gelu(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_silu(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_sigmoid(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_tanh(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_tanhshrink(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_softplus(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_exp(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_log(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_sqrt(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_abs(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_neg(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_square(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_erf(reel_tape tape, reel_tensor x);
+
+// Along one axis. Large inputs do not overflow.
+REEL_API reel_tensor reel_softmax(reel_tape tape, reel_tensor x, int axis);
+REEL_API reel_tensor reel_log_softmax(reel_tape tape, reel_tensor x, int axis);
+
+#endif

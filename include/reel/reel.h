@@ -1,0 +1,30 @@
+// Reel: training neural networks from C. This header gathers all the others; the rules that they
+// share are in base.h.
+#ifndef REEL_REEL_H
+#define REEL_REEL_H
+
+#include <reel/activation.h>
+#include <reel/arithmetic.h>
+#include <reel/base.h>
+#include <reel/checkpoint.h>
+#include <reel/conv.h>
+#include <reel/create.h>
+#include <reel/data.h>
+#include <reel/error.h>
+#include <reel/layers.h>
+#include <reel/linear.h>
+#include <reel/loss.h>
+#include <reel/memory.h>
+#include <reel/models.h>
+#include <reel/module.h>
+#include <reel/norm.h>
+#include <reel/optimizer.h>
+#include <reel/pool.h>
+#include <reel/reduce.h>
+#include <reel/schedule.h>
+#include <reel/shape.h>
+#include <reel/tape.h>
+#include <reel/tensor.h>
+#include <reel/types.h>
+
+#endif
