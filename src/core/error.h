@@ -1,0 +1,43 @@
+// Raising failures, and carrying them inside failed handles.
+#ifndef CORE_ERROR_H
+#define CORE_ERROR_H
+
+#include <reel/error.h>
+
+// Makes this the thread's latest failure, and evaluates to `status`. The arguments may include
+// reel_last_error(). A macro, so that static analysis sees that the result is not REEL_OK.
+#define fail(status, ...) ((void)reel_fail(status, __VA_ARGS__), (status))
+
+// Returns from the calling function if `call` fails. Only where there is nothing to clean up.
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const reel_status try_status = (call);                                                     \
+        if (try_status) return try_status;                                                         \
+    } while (0)
+
+// The status of the failure just raised, by a function that returned NULL, say.
+static inline reel_status last_failure(void) {
+    const reel_status status = reel_last_status();
+    return status ? status : REEL_ERROR_STATE;
+}
+
+// Says where the latest failure happened, as "place: message", unless it already says so. The
+// innermost place therefore wins, and a failure that has travelled keeps its original message.
+reel_status error_locate(const char *format, ...) REEL_PRINTF(1, 2);
+
+// The id of a failed handle that carries the latest failure.
+uint64_t error_id(void);
+
+// A failed handle of the given type: `return FAILED(reel_tensor);`.
+#define FAILED(type) ((type){error_id()})
+
+bool id_is_failed(uint64_t id);
+
+// Makes the failure that a failed handle carries the thread's latest again.
+reel_status error_raise(uint64_t id);
+
+// Fails unless the reserved tail of a config is all zero.
+#define CHECK_RESERVED(config) check_reserved((config)->reserved, sizeof((config)->reserved))
+reel_status check_reserved(const void *tail, size_t bytes);
+
+#endif

@@ -1,0 +1,48 @@
+#include "core/state.h"
+
+#include "core/map.h"
+
+static reel_status mark_repeats(StateList *list) {
+    Map seen = {0};
+    reel_status status = REEL_OK;
+    for (size_t i = 0; i < list->items.count && !status; i++) {
+        StateItem *item = &list->items.items[i];
+        if (!item->tensor) continue;
+        item->repeat = map_find(&seen, (uintptr_t)item->tensor) != NULL;
+        status = map_put(&seen, (uintptr_t)item->tensor, 0);
+    }
+    map_free(&seen);
+    return status;
+}
+
+reel_status state_list(void *any, StateList *list) {
+    Object *object = any;
+    if (object->type->list_state) TRY(object->type->list_state(object, list));
+    return mark_repeats(list);
+}
+
+void state_list_free(StateList *list) {
+    for (size_t i = 0; i < list->items.count; i++) {
+        memory_free(list->items.items[i].name);
+        object_release(list->items.items[i].tensor);
+    }
+    memory_free(list->items.items);
+    *list = (StateList){0};
+}
+
+void state_restored(void *any) {
+    Object *object = any;
+    if (object->type->state_restored) object->type->state_restored(object);
+}
+
+reel_status state_add(StateList *list, StateItem item, const char *format, ...) {
+    TRY(VECTOR_RESERVE(list->items, 1));
+    va_list arguments;
+    va_start(arguments, format);
+    item.name = memory_format_list(format, arguments);
+    va_end(arguments);
+    if (!item.name) return REEL_ERROR_MEMORY;
+    if (item.tensor) object_retain(item.tensor);
+    VECTOR_PUSH(list->items, item);
+    return REEL_OK;
+}

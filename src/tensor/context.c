@@ -1,0 +1,69 @@
+#include "tensor/context.h"
+
+#include "core/memory.h"
+#include "tensor/types.h"
+
+#include <pthread.h>
+#include <reel/memory.h>
+
+typedef struct {
+    const Backend *backend;
+    BlockCache *cache;
+} Device;
+
+static Device devices[DEVICE_COUNT];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static const Backend *find_backend(reel_device device) {
+    if (device == REEL_CPU) return cpu_backend();
+    reel_fail(REEL_ERROR_DEVICE, "%s cannot be used: this build has no CUDA back end",
+              reel_device_name(device));
+    return NULL;
+}
+
+reel_status context_open(Context *context, reel_device device) {
+    *context = (Context){0};
+    TRY(check_device(device));
+    Device *entry = &devices[device_number(device)];
+    pthread_mutex_lock(&lock);
+    if (!entry->backend) entry->backend = find_backend(device);
+    if (entry->backend && !entry->cache)
+        entry->cache = block_cache_new(entry->backend, device, entry->backend->segment_bytes);
+    if (entry->cache)
+        *context = (Context){.backend = entry->backend, .device = device, .cache = entry->cache};
+    pthread_mutex_unlock(&lock);
+    return context->backend ? REEL_OK : last_failure();
+}
+
+void context_close(Context *context) {
+    if (context->backend && context->backend->close) context->backend->close(context);
+    *context = (Context){0};
+}
+
+reel_status scratch_allocate(Context *context, size_t bytes, Block **block, Buffer *buffer) {
+    return block_allocate(context->cache, bytes, block, buffer);
+}
+
+reel_status reel_device_status(reel_device device) {
+    Context context;
+    TRY(context_open(&context, device));
+    context_close(&context);
+    return REEL_OK;
+}
+
+int64_t reel_memory_in_use(reel_device device) {
+    Context context;
+    if (context_open(&context, device)) return -1;
+    const size_t bytes = block_cache_usage(context.cache).in_use;
+    context_close(&context);
+    return (int64_t)bytes;
+}
+
+void reel_memory_trim(void) {
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < DEVICE_COUNT; i++) {
+        if (devices[i].cache) block_cache_trim(devices[i].cache);
+    }
+    pthread_mutex_unlock(&lock);
+    memory_trim();
+}
