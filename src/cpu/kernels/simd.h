@@ -18,6 +18,14 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+// Before a loop whose iterations do not depend on each other, so that it vectorises without checks
+// for overlap. Unlike `restrict`, it lets an output be one of the inputs.
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 enum { LANES = VECTOR_BYTES / sizeof(float) };
 
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES)));

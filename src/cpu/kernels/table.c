@@ -1,6 +1,7 @@
 // One instruction set's table of kernels.
 #include "core/sanitizer.h"
 #include "cpu/cpu.h"
+#include "cpu/kernels/kernels.h"
 
 extern const Backend VARIANT(table);
 
@@ -12,4 +13,11 @@ const Backend VARIANT(table) = {
     .release = cpu_release,
     .upload = cpu_upload,
     .download = cpu_download,
+    .fill = VARIANT(fill),
+    .copy = VARIANT(copy),
+    .unary = VARIANT(unary),
+    .unary_gradient = VARIANT(unary_gradient),
+    .binary = VARIANT(binary),
+    .compare = VARIANT(compare),
+    .where = VARIANT(where),
 };
