@@ -1,6 +1,7 @@
 #include "cpu/walk.h"
 
 #include "cpu/block_copy.h"
+#include "cpu/ranges.h"
 
 #include <stdalign.h>
 #include <string.h>
@@ -14,7 +15,6 @@ typedef struct {
     Loop loop;
     int operands, row_axis; // the row axis is -1 if there is only one axis
     int64_t extent[REEL_MAX_RANK], tiles_along[REEL_MAX_RANK];
-    int64_t tiles, tiles_per_chunk;
 } Tiling;
 
 typedef struct {
@@ -98,14 +98,12 @@ static void *dense_input(const Tiling *tiling, const Tile *tile, int k, Stage *s
     return stage->data;
 }
 
-static void walk_chunk(const void *job, int64_t chunk, int worker) {
-    (void)worker;
+static void walk_tiles(const void *job, int64_t first, int64_t end) {
     const Tiling *tiling = job;
     Elementwise dense = *tiling->work;
     Stage stages[LOOP_OPERANDS];
     for (int k = 0; k < LOOP_OPERANDS; k++) stages[k].offset = -1;
-    const int64_t end = min64((chunk + 1) * tiling->tiles_per_chunk, tiling->tiles);
-    for (int64_t index = chunk * tiling->tiles_per_chunk; index < end; index++) {
+    for (int64_t index = first; index < end; index++) {
         const Tile tile = tile_at(tiling, index);
         const Strided out = operand_tile(tiling, &tile, 0);
         if (!dense.run) {
@@ -137,8 +135,8 @@ static int transposed_axis(const Tiling *tiling) {
 }
 
 void walk(Context *context, const Loop *loop, const Elementwise *work) {
-    Tiling tiling = {.work = work, .loop = *loop, .tiles = 1};
-    int64_t capacity = TILE_BYTES;
+    Tiling tiling = {.work = work, .loop = *loop};
+    int64_t capacity = TILE_BYTES, tiles = 1;
     for (int k = 0; k < LOOP_OPERANDS && work->size[k]; k++, tiling.operands++) {
         capacity = min64(capacity, TILE_BYTES / element_bytes(work->size[k]));
         if (work->is_scalar[k]) memset(tiling.loop.stride[k], 0, sizeof tiling.loop.stride[k]);
@@ -153,9 +151,7 @@ void walk(Context *context, const Loop *loop, const Elementwise *work) {
                               : axis == tiling.row_axis ? capacity / columns
                                                         : 1;
         tiling.tiles_along[axis] = divide_up(loop->size[axis], tiling.extent[axis]);
-        tiling.tiles *= tiling.tiles_along[axis];
+        tiles *= tiling.tiles_along[axis];
     }
-    tiling.tiles_per_chunk = divide_up(CHUNK_ELEMENTS, loop->count / tiling.tiles);
-    thread_pool_run(context->threads, divide_up(tiling.tiles, tiling.tiles_per_chunk), walk_chunk,
-                    &tiling);
+    run_ranges(context, tiles, loop->count / tiles, walk_tiles, &tiling);
 }

@@ -6,9 +6,6 @@
 
 #include "cpu/cpu.h"
 
-// About how many elements make a chunk that is worth handing to another thread.
-enum { CHUNK_ELEMENTS = 16384 };
-
 // A run is a whole number of granules. So its loop has no scalar remainder, which the compiler
 // might round differently, and an element's result cannot depend on its place.
 enum { GRANULE = 16 };

@@ -24,4 +24,13 @@
 #define fabs_f32 fabsf
 #define fabs_f64 fabs
 
+// a * b + c, rounded the same way wherever it is used.
+#if defined(__FMA__) || defined(__FP_FAST_FMA) || defined(__ARM_FEATURE_FMA)
+#define multiply_add_f32 fmaf
+#define multiply_add_f64 fma
+#else
+#define multiply_add_f32(a, b, c) ((a) * (b) + (c))
+#define multiply_add_f64 multiply_add_f32
+#endif
+
 #endif

@@ -26,6 +26,13 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// The same for a short loop of constant length, which GCC would unroll first and then leave scalar.
+#ifdef __clang__
+#define SIDE_BY_SIDE INDEPENDENT
+#else
+#define SIDE_BY_SIDE INDEPENDENT _Pragma("GCC unroll 4")
+#endif
+
 enum { LANES = VECTOR_BYTES / sizeof(float) };
 
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES)));

@@ -2,6 +2,7 @@
 #include "core/sanitizer.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/statistics.h"
 
 extern const Backend VARIANT(table);
 
@@ -20,4 +21,22 @@ const Backend VARIANT(table) = {
     .binary = VARIANT(binary),
     .compare = VARIANT(compare),
     .where = VARIANT(where),
+    .random = VARIANT(random),
+    .dropout = VARIANT(dropout),
+    .reduce = VARIANT(reduce),
+    .softmax = VARIANT(softmax),
+    .softmax_gradient = VARIANT(softmax_gradient),
+    .cross_entropy = VARIANT(cross_entropy),
+    .cross_entropy_gradient = VARIANT(cross_entropy_gradient),
+    .max_pool = VARIANT(max_pool),
+    .scatter_winners = VARIANT(scatter_winners),
+    .gather_winners = VARIANT(gather_winners),
+    .mean_pool = VARIANT(mean_pool),
+    .mean_pool_gradient = VARIANT(mean_pool_gradient),
+    .norm_statistics = VARIANT(norm_statistics),
+    .norm_apply = VARIANT(norm_apply),
+    .norm_gradient_sums = VARIANT(norm_gradient_sums),
+    .norm_gradient_apply = VARIANT(norm_gradient_apply),
+    .update_statistics = cpu_update_statistics,
+    .update = VARIANT(update),
 };

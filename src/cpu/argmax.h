@@ -1,0 +1,9 @@
+// REDUCE_ARGMAX, which all variants share.
+#ifndef CPU_ARGMAX_H
+#define CPU_ARGMAX_H
+
+#include "cpu/cpu.h"
+
+void cpu_argmax(Context *context, const Lanes *lanes, reel_dtype dtype, Buffer out, Buffer x);
+
+#endif
