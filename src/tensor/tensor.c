@@ -29,6 +29,19 @@ reel_status check_initialised(const Array *array, const char *role) {
                 "%s has no value yet: call reel_module_init, or load a checkpoint", role);
 }
 
+reel_status check_like(const Array *array, const char *role, const Array *model,
+                       const char *model_role) {
+    const reel_status status = !shape_equal(&array->shape, &model->shape)   ? REEL_ERROR_SHAPE
+                               : array->dtype != model->dtype               ? REEL_ERROR_DTYPE
+                               : array_device(array) != array_device(model) ? REEL_ERROR_DEVICE
+                                                                            : REEL_OK;
+    if (!status) return REEL_OK;
+    return fail(status, "%s is %s %s on %s, but %s is %s %s on %s", role,
+                reel_dtype_name(array->dtype), SHAPE_TEXT(&array->shape),
+                reel_device_name(array_device(array)), model_role, reel_dtype_name(model->dtype),
+                SHAPE_TEXT(&model->shape), reel_device_name(array_device(model)));
+}
+
 reel_status check_host_data(const void *data, size_t bytes, const reel_shape *shape,
                             reel_dtype dtype) {
     const size_t needed = (size_t)shape_count(shape) * reel_dtype_size(dtype);

@@ -41,6 +41,10 @@ static inline bool tensor_is_trainable(const Tensor *tensor) {
 // Fails for a parameter or buffer that has no value yet.
 reel_status check_initialised(const Array *array, const char *role);
 
+// Fails unless two arrays have one shape, dtype and device.
+reel_status check_like(const Array *array, const char *role, const Array *model,
+                       const char *model_role);
+
 // Fails unless `data` can be exactly the elements of a checked shape and dtype.
 reel_status check_host_data(const void *data, size_t bytes, const reel_shape *shape,
                             reel_dtype dtype);

@@ -13,6 +13,21 @@ reel_status array_copy(Context *context, const Array *to, const Array *from) {
                                   array_buffer(from));
 }
 
+reel_status array_combine(Context *context, BinaryKind kind, const Array *out, const Array *a,
+                          const Array *b, double scalar) {
+    if (array_count(out) == 0) return REEL_OK;
+    const Loop loop = LOOP_OVER(out, a, b);
+    const Pair operands = {array_buffer(a), array_buffer(b), {.real = scalar}};
+    return context->backend->binary(context, &loop, out->dtype, kind, array_buffer(out), &operands);
+}
+
+reel_status array_apply(Context *context, Activation function, const Array *out, const Array *x) {
+    if (array_count(out) == 0) return REEL_OK;
+    const Loop loop = LOOP_OVER(out, x);
+    return context->backend->unary(context, &loop, out->dtype, function, array_buffer(out),
+                                   array_buffer(x));
+}
+
 static reel_status keep_unless_failed(reel_status status, Array *array) {
     if (status) array_release(array);
     return status;

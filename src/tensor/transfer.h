@@ -13,6 +13,13 @@ reel_status array_fill(Context *context, const Array *array, Scalar value);
 // Broadcasts and converts `from`. It needs no memory.
 reel_status array_copy(Context *context, const Array *to, const Array *from);
 
+// out = a `kind` b, broadcast. One of the two may be NULL, and is then `scalar`.
+reel_status array_combine(Context *context, BinaryKind kind, const Array *out, const Array *a,
+                          const Array *b, double scalar);
+
+// out = function(x).
+reel_status array_apply(Context *context, Activation function, const Array *out, const Array *x);
+
 // A new array of zeros.
 reel_status array_zeros(Context *context, const reel_shape *shape, reel_dtype dtype, Layout layout,
                         Array *array);

@@ -1,0 +1,83 @@
+// Asking for gradients, and getting at them.
+#include "autograd/record.h"
+
+static reel_status watch(Tape *tape, Tensor *tensor) {
+    if (!dtype_is_float(tensor->array.dtype))
+        return fail(REEL_ERROR_DTYPE, "a tensor of %s has no gradient",
+                    reel_dtype_name(tensor->array.dtype));
+    if (tape->settings.record == REEL_OFF)
+        return fail(REEL_ERROR_STATE, "this tape does not record: make one with REEL_TRAIN, or "
+                                      "with REEL_EVAL and .record = REEL_ON");
+    int64_t variable;
+    TRY(tape_variable(tape, tensor, "the tensor", false, &variable));
+    if (variable == NO_VARIABLE) TRY(tape_leaf(tape, tensor, &variable));
+    tape->nodes.items[variable]->watched = true;
+    return REEL_OK;
+}
+
+reel_status reel_watch(reel_tape handle, reel_tensor watched) {
+    Tape *tape = tape_enter(handle);
+    Tensor *tensor = tape ? tensor_acquire(watched, "the tensor") : NULL;
+    const reel_status status = tensor ? watch(tape, tensor) : last_failure();
+    object_release(tensor);
+    return tape_finish(tape, __func__, status);
+}
+
+// The node that holds a parameter's or watched tensor's gradient; or NULL with an error.
+static Node *holder(Tape *tape, Tensor *tensor) {
+    int64_t variable;
+    if (tensor->role == REEL_PARAMETER)
+        return tape_leaf(tape, tensor, &variable) ? NULL : tape->nodes.items[variable];
+    if (tape_variable(tape, tensor, "the tensor", false, &variable)) return NULL;
+    if (variable != NO_VARIABLE && tape->nodes.items[variable]->watched)
+        return tape->nodes.items[variable];
+    reel_fail(REEL_ERROR_STATE, "the tensor is not a parameter, so its gradient is not kept: call "
+                                "reel_watch on it before it is used");
+    return NULL;
+}
+
+reel_tensor reel_gradient(reel_tape handle, reel_tensor of) {
+    Tape *tape = tape_enter(handle);
+    Tensor *tensor = tape ? tensor_acquire(of, "the tensor") : NULL;
+    const Node *node = tensor ? holder(tape, tensor) : NULL;
+    object_release(tensor);
+    if (node && !node->gradient.array.storage) {
+        tape_leave(tape);
+        return REEL_NONE;
+    }
+    return tape_finish_tensor(tape, __func__,
+                              node ? tape_publish(tape, &node->gradient) : REEL_NONE);
+}
+
+static reel_status replacement(Tape *tape, const Tensor *tensor, reel_tensor handle, Value *value) {
+    const char *role = "the gradient";
+    Tensor *gradient = tensor_acquire(handle, role);
+    if (!gradient) return last_failure();
+    reel_status status = check_like(&gradient->array, role, &tensor->array, "the tensor");
+    if (!status) status = check_initialised(&gradient->array, role);
+    if (!status) status = tape_variable(tape, gradient, role, false, &value->variable);
+    if (!status) value->array = array_retain(&gradient->array);
+    object_release(gradient);
+    return status;
+}
+
+reel_status reel_set_gradient(reel_tape handle, reel_tensor of, reel_tensor gradient) {
+    Tape *tape = tape_enter(handle);
+    Tensor *tensor = tape ? tensor_acquire(of, "the tensor") : NULL;
+    Node *node = tensor ? holder(tape, tensor) : NULL;
+    Value value = {.variable = NO_VARIABLE};
+    reel_status status = node ? REEL_OK : last_failure();
+    if (node && gradient.id) status = replacement(tape, tensor, gradient, &value);
+    if (node && !status) {
+        array_release(&node->gradient.array);
+        node->gradient = value;
+    }
+    object_release(tensor);
+    return tape_finish(tape, __func__, status);
+}
+
+const Array *tape_gradient(const Tape *tape, const Tensor *parameter) {
+    const int64_t *leaf = map_find(&tape->leaves, parameter->object.id);
+    const Array *gradient = leaf ? &tape->nodes.items[*leaf]->gradient.array : NULL;
+    return gradient && gradient->storage ? gradient : NULL;
+}

@@ -1,0 +1,180 @@
+// Scopes, and what follows from knowing which module is running: the places in messages and the
+// streams of random numbers.
+#include "autograd/record.h"
+
+#include "core/random.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { PLACE_BYTES = 400 };
+
+static const Scope *module_at(const Scope *scope) {
+    while (scope && !scope->type) scope = scope->outer;
+    return scope;
+}
+
+// Writes "model.3 (Dense)" backwards from the end of `room`, and cuts a long path at its start.
+static const char *format_place(const Scope *module, char room[PLACE_BYTES]) {
+    char part[PLACE_BYTES / 4];
+    char *start = &room[PLACE_BYTES - 1];
+    *start = '\0';
+    snprintf(part, sizeof part, " (%s)", module->type);
+    for (;;) {
+        const size_t length = strlen(part);
+        if (length > (size_t)(start - room)) break;
+        start -= length;
+        memcpy(start, part, length); // NOLINT(bugprone-not-null-terminated-result)
+        if (!module) break;
+        const Scope *parent = module_at(module->outer);
+        const char *fallback = parent ? "?" : "model";
+        snprintf(part, sizeof part, "%s%s", parent ? "." : "",
+                 module->name ? module->name : fallback);
+        module = parent;
+    }
+    return start;
+}
+
+// Whether "reel_batch_norm" adds nothing to "BatchNorm".
+static bool says_the_same(const char *operation, const char *type) {
+    if (strncmp(operation, "reel_", strlen("reel_")) == 0) operation += strlen("reel_");
+    for (; *operation; operation++) {
+        if (*operation != '_' && *operation != tolower((unsigned char)*type++)) return false;
+    }
+    return !*type;
+}
+
+static void locate(const Tape *tape, const char *operation) {
+    const Node *node = tape ? tape->differentiating : NULL;
+    if (node) {
+        error_locate("%s%sbackward of %s", node->place ? node->place : "", node->place ? ": " : "",
+                     node->operation->name);
+        return;
+    }
+    const Scope *scope = tape ? tape->scope : NULL;
+    for (; scope && !scope->type; scope = scope->outer) {
+        if (scope->operation) operation = scope->operation;
+    }
+    char room[PLACE_BYTES];
+    if (scope && operation && !says_the_same(operation, scope->type))
+        error_locate("%s: %s", format_place(scope, room), operation);
+    else if (scope || operation)
+        error_locate("%s", scope ? format_place(scope, room) : operation);
+}
+
+reel_status tape_fail(Tape *tape, const char *operation) {
+    locate(tape, operation);
+    if (tape && !tape->failure) tape->failure = error_id();
+    return last_failure();
+}
+
+reel_status tape_place(Tape *tape, const char **place) {
+    const Scope *module = module_at(tape->scope);
+    *place = tape->differentiating ? tape->differentiating->place : NULL;
+    if (!module || tape->differentiating) return REEL_OK;
+    uint64_t key = random_derive_text(0, module->type);
+    for (const Scope *scope = module; scope; scope = module_at(scope->outer))
+        key = random_derive_text(key, scope->name ? scope->name : "");
+    const int64_t *known = map_find(&tape->place_numbers, key);
+    if (known) {
+        *place = tape->places.items[*known];
+        return REEL_OK;
+    }
+    char room[PLACE_BYTES];
+    TRY(VECTOR_RESERVE(tape->places, 1));
+    char *text = memory_copy_text(format_place(module, room));
+    if (!text) return REEL_ERROR_MEMORY;
+    VECTOR_PUSH(tape->places, text);
+    *place = text;
+    return map_put(&tape->place_numbers, key, (int64_t)tape->places.count - 1);
+}
+
+void tape_forget_places(Tape *tape) {
+    while (tape->places.count) memory_free(tape->places.items[--tape->places.count]);
+    map_clear(&tape->place_numbers);
+}
+
+reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
+    uint64_t stream = random_derive_text(tape->settings.seed, name ? name : "");
+    for (const Scope *scope = module_at(tape->scope), *parent; scope; scope = parent) {
+        parent = module_at(scope->outer);
+        if (parent) stream = random_derive_text(stream, scope->name ? scope->name : "");
+    }
+    const int64_t *known = map_find(&tape->draws, stream);
+    const int64_t use = known ? *known : 0;
+    TRY(map_put(&tape->draws, stream, use + 1));
+    // Only a step that draws counts, so that a spare reset cannot set two runs apart.
+    tape->next_step = tape->step + 1;
+    *key = (RandomKey){random_derive(stream, (uint64_t)use), (uint64_t)tape->step};
+    return REEL_OK;
+}
+
+void tape_begin(Tape *tape, Scope *scope) {
+    scope->outer = tape->scope;
+    scope->first_result = tape->results.count;
+    scope->first_update = tape->deferred.count;
+    tape->scope = scope;
+}
+
+reel_status tape_defer(Tape *tape, const Deferred *deferred) {
+    TRY(VECTOR_RESERVE(tape->deferred, 1));
+    for (size_t i = 0; i < REEL_COUNT(deferred->arrays); i++) array_retain(&deferred->arrays[i]);
+    VECTOR_PUSH(tape->deferred, *deferred);
+    return REEL_OK;
+}
+
+static reel_status finish_deferred(Tape *tape, size_t first, bool apply) {
+    reel_status status = REEL_OK;
+    for (size_t i = first; i < tape->deferred.count; i++) {
+        Deferred *deferred = &tape->deferred.items[i];
+        if (apply && !status)
+            status = deferred->apply(tape_context(tape, array_device(deferred->arrays)), deferred);
+        for (size_t k = 0; k < REEL_COUNT(deferred->arrays); k++)
+            array_release(&deferred->arrays[k]);
+    }
+    tape->deferred.count = first;
+    return status;
+}
+
+// Moves an output to place `kept` among the results, where it outlasts the scope.
+static reel_status keep_output(Tape *tape, reel_tensor *output, size_t index, size_t kept) {
+    Tensor *tensor = object_find(output->id, KIND_TENSOR);
+    object_release(tensor);
+    if (!tensor) {
+        char role[40];
+        snprintf(role, sizeof role, "output %zu", index);
+        object_release(tensor_acquire(*output, role));
+        return last_failure();
+    }
+    size_t at = tape->results.count;
+    while (at > kept && tape->results.items[at - 1] != output->id) at--;
+    if (at == kept) {
+        *output = run_identity(tape_handle(tape), NULL, *output);
+        if (id_is_failed(output->id)) return error_raise(output->id);
+        at = tape->results.count;
+    }
+    tape->results.items[at - 1] = tape->results.items[kept];
+    tape->results.items[kept] = output->id;
+    return REEL_OK;
+}
+
+reel_status tape_end(Tape *tape, Scope *scope, reel_status status, reel_tensor *outputs,
+                     size_t count) {
+    if (status && status != reel_last_status())
+        reel_fail(status, "failed with %s and no message: raise errors with reel_fail",
+                  reel_status_name(status));
+    for (size_t i = 0; i < count && !status; i++)
+        status = keep_output(tape, &outputs[i], i, scope->first_result + i);
+    if (status)
+        finish_deferred(tape, scope->first_update, false);
+    else if (!scope->outer)
+        status = finish_deferred(tape, 0, true);
+    if (status) {
+        status = tape_fail(tape, NULL);
+        for (size_t i = 0; i < count; i++) outputs[i] = FAILED(reel_tensor);
+    }
+    tape->scope = scope->outer;
+    tape_drop_results(tape, scope->first_result + (status ? 0 : count));
+    return status;
+}
