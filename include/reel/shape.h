@@ -40,7 +40,7 @@ REEL_API reel_tensor reel_cast(reel_tape tape, reel_tensor x, reel_dtype dtype);
 // To another device. The gradient comes back the same way.
 REEL_API reel_tensor reel_to(reel_tape tape, reel_tensor x, reel_device device);
 
-// A copy in storage of its own.
+// A copy in storage of its own, laid out in row-major order.
 REEL_API reel_tensor reel_copy(reel_tape tape, reel_tensor x);
 
 #endif

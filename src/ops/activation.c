@@ -1,0 +1,169 @@
+#include "ops/activation.h"
+
+#include "tensor/transfer.h"
+
+#include <reel/create.h>
+#include <reel/tensor.h>
+
+#define DESCRIBE(kind, name, parameter, source, value, gradient)                                   \
+    [kind] = {#name, parameter, source},
+static const struct {
+    const char *name;
+    double default_parameter;
+    GradientSource source;
+} functions[] = {UNARY_FUNCTIONS(DESCRIBE)};
+
+const char *reel_activation_name(reel_activation_kind kind) {
+    return (size_t)kind < REEL_COUNT(functions) ? functions[kind].name : NULL;
+}
+
+reel_status activation_from(reel_activation given, Activation *activation) {
+    const char *name = reel_activation_name(given.kind);
+    if (!name) return fail(REEL_ERROR_ARGUMENT, "%d is not an activation", (int)given.kind);
+    const double usual = functions[given.kind].default_parameter;
+    if (given.parameter != 0 && usual == 0)
+        return fail(REEL_ERROR_ARGUMENT, "%s takes no parameter, but was given %g", name,
+                    given.parameter);
+    if (!isfinite(given.parameter))
+        return fail(REEL_ERROR_ARGUMENT, "%s's parameter is %g", name, given.parameter);
+    *activation = (Activation){given.kind, given.parameter != 0 ? given.parameter : usual};
+    return REEL_OK;
+}
+
+static bool needs_input(reel_activation_kind kind, double parameter) {
+    const GradientSource source = functions[kind].source;
+    return source == FROM_INPUT || (source == FROM_SIGN && parameter < 0);
+}
+
+// ---- The table's gradients, expanded to operations
+
+#define NAME_KIND(kind, name, parameter, source, value, gradient) FUNCTION_##name = kind,
+enum { UNARY_FUNCTIONS(NAME_KIND) };
+
+#define NUM(c) reel_full(tape, REEL_SCALAR, c, reel_tensor_dtype(g), reel_tensor_device(g))
+#define ADD(a, b) reel_add(tape, a, b)
+#define SUB(a, b) reel_sub(tape, a, b)
+#define MUL(a, b) reel_mul(tape, a, b)
+#define DIV(a, b) reel_div(tape, a, b)
+#define OF(name, v) reel_activate(tape, v, (reel_activation){(reel_activation_kind)FUNCTION_##name})
+#define IF_POSITIVE(v, a, b)                                                                       \
+    reel_where(tape, reel_compare_scalar(tape, v, REEL_LESS_EQUAL, 0), b, a)
+#define GRADIENT_CASE(kind, name, parameter, source, value, gradient)                              \
+    case kind: return gradient;
+
+static reel_tensor gradient_by_operations(reel_tape tape, Activation activation, reel_tensor g,
+                                          reel_tensor s) {
+    const reel_tensor p = activation.parameter != 0 ? NUM(activation.parameter) : REEL_NONE;
+    switch (activation.kind) { UNARY_FUNCTIONS(GRADIENT_CASE) }
+    return g;
+}
+
+reel_tensor activation_gradient(Backward *pass, Activation activation, reel_tensor source) {
+    if (activation.kind == REEL_IDENTITY) return pass->gradient;
+    if (pass->recorded)
+        return gradient_by_operations(pass->tape, activation, pass->gradient, source);
+    Context *context = pass->context;
+    const Array *g = backward_array(pass->gradient), *s = backward_array(source);
+    if (array_count(g) == 0) return pass->gradient;
+
+    // The source's layout is the one that the next kernel will want.
+    Array out;
+    reel_status status = REEL_OK;
+    if (backward_may_overwrite(pass) && array_is_dense(g, layout_of(s)))
+        out = array_retain(g);
+    else
+        status = array_new(context, &g->shape, g->dtype, layout_of(s), &out);
+    if (!status) {
+        const Loop loop = LOOP_OVER(&out, g, s);
+        status =
+            context->backend->unary_gradient(context, &loop, g->dtype, activation,
+                                             array_buffer(&out), array_buffer(g), array_buffer(s));
+    }
+    return backward_result(pass, status, &out);
+}
+
+// ---- As an operation
+
+typedef struct {
+    reel_activation given;
+    Activation checked;
+} Activate;
+
+static reel_status activate_forward(Call *call) {
+    Activate *activate = call->attributes;
+    const Array *x = &call->operands[0].array;
+    TRY(activation_from(activate->given, &activate->checked));
+    if (activate->checked.kind == REEL_IDENTITY) return call_view(call, x);
+    call->operands[0].keep = needs_input(activate->checked.kind, activate->checked.parameter);
+    call->keep_output = !call->operands[0].keep;
+    TRY(call_output(call, &x->shape, layout_of(x)));
+    return array_apply(call->context, activate->checked, &call->output, x);
+}
+
+static reel_status activate_backward(Backward *pass) {
+    const Activate *activate = pass->attributes;
+    BackwardOperand *x = &pass->operands[0];
+    x->gradient =
+        activation_gradient(pass, activate->checked, x->value.id ? x->value : pass->output);
+    return REEL_OK;
+}
+
+static reel_tensor activate(reel_tape tape, const char *caller, reel_tensor x,
+                            reel_activation activation) {
+    static const Operation operation = {.name = "activation",
+                                        .operands = {{"the input", OPERAND_FLOAT}},
+                                        .attribute_bytes = sizeof(Activate),
+                                        .forward = activate_forward,
+                                        .backward = activate_backward};
+    return operation_run(tape, caller, &operation, &(Activate){activation}, OPERANDS(x));
+}
+
+reel_tensor reel_activate(reel_tape tape, reel_tensor x, reel_activation activation) {
+    return activate(tape, __func__, x, activation);
+}
+
+reel_tensor operation_run_activated(reel_tape handle, const char *caller,
+                                    const Operation *operation, void *attributes,
+                                    reel_activation *activation, const reel_tensor *operands,
+                                    size_t count) {
+    const reel_activation given = *activation;
+    const bool apart = reel_activation_name(given.kind) && needs_input(given.kind, given.parameter);
+    Tape *tape = apart ? tape_enter(handle) : NULL;
+    if (tape && tape_is_recording(tape)) *activation = (reel_activation){REEL_IDENTITY};
+    tape_leave(tape);
+    const reel_tensor output =
+        operation_run(handle, caller, operation, attributes, operands, count);
+    if (activation->kind == given.kind) return output;
+    const reel_tensor activated = activate(handle, caller, output, given);
+    reel_release(handle, output);
+    return activated;
+}
+
+#define SHORTHAND(function, kind)                                                                  \
+    reel_tensor function(reel_tape tape, reel_tensor x) {                                          \
+        return activate(tape, __func__, x, (reel_activation){kind});                               \
+    }
+
+SHORTHAND(reel_relu, REEL_RELU)
+SHORTHAND(reel_gelu, REEL_GELU)
+SHORTHAND(reel_silu, REEL_SILU)
+SHORTHAND(reel_sigmoid, REEL_SIGMOID)
+SHORTHAND(reel_tanh, REEL_TANH)
+SHORTHAND(reel_tanhshrink, REEL_TANHSHRINK)
+SHORTHAND(reel_softplus, REEL_SOFTPLUS)
+SHORTHAND(reel_exp, REEL_EXP)
+SHORTHAND(reel_log, REEL_LOG)
+SHORTHAND(reel_sqrt, REEL_SQRT)
+SHORTHAND(reel_abs, REEL_ABS)
+SHORTHAND(reel_neg, REEL_NEG)
+SHORTHAND(reel_square, REEL_SQUARE)
+SHORTHAND(reel_erf, REEL_ERF)
+
+reel_tensor reel_leaky_relu(reel_tape tape, reel_tensor x, double slope) {
+    return activate(tape, __func__, x,
+                    (reel_activation){slope == 0 ? REEL_RELU : REEL_LEAKY_RELU, slope});
+}
+
+reel_tensor reel_elu(reel_tape tape, reel_tensor x, double alpha) {
+    return activate(tape, __func__, x, (reel_activation){alpha == 0 ? REEL_RELU : REEL_ELU, alpha});
+}

@@ -1,0 +1,157 @@
+// Taking part of a tensor along an axis, and putting parts together.
+#include "autograd/operation.h"
+#include "tensor/transfer.h"
+
+#include <inttypes.h>
+#include <reel/shape.h>
+
+typedef struct {
+    int axis;
+    int64_t start, stop, step;
+    reel_shape whole;
+} Slice;
+
+// A borrowed view, for 0 <= start <= stop <= size.
+static Array slice_view(const Array *array, const Slice *slice) {
+    Array view = *array;
+    const int64_t size = divide_up(slice->stop - slice->start, slice->step);
+    view.shape.size[slice->axis] = size;
+    if (size > 0) view.offset += slice->start * array->stride[slice->axis];
+    if (size > 1) view.stride[slice->axis] *= slice->step;
+    return view;
+}
+
+static int64_t clamp_position(int64_t position, int64_t size) {
+    return position < 0 ? max64(position + size, 0) : min64(position, size);
+}
+
+static reel_status slice_forward(Call *call) {
+    Slice *slice = call->attributes;
+    const Array *x = &call->operands[0].array;
+    TRY(resolve_axis(slice->axis, &x->shape, &slice->axis));
+    if (slice->step < 1)
+        return fail(REEL_ERROR_ARGUMENT, "the step must be positive, not %" PRId64, slice->step);
+    slice->whole = x->shape;
+    slice->start = clamp_position(slice->start, x->shape.size[slice->axis]);
+    slice->stop = max64(slice->start, clamp_position(slice->stop, x->shape.size[slice->axis]));
+    const Array view = slice_view(x, slice);
+    return call_view(call, &view);
+}
+
+// The adjoint of slicing: the slice in its place among zeros.
+static reel_status unslice_forward(Call *call) {
+    const Slice *slice = call->attributes;
+    const Array *part = &call->operands[0].array;
+    TRY(array_zeros(call->context, &slice->whole, part->dtype, layout_of(part), &call->output));
+    const Array place = slice_view(&call->output, slice);
+    return array_copy(call->context, &place, part);
+}
+
+static reel_status unslice_backward(Backward *pass) {
+    const Slice *slice = pass->attributes;
+    pass->operands[0].gradient =
+        reel_slice(pass->tape, pass->gradient, slice->axis, slice->start, slice->stop, slice->step);
+    return REEL_OK;
+}
+
+static reel_status slice_backward(Backward *pass) {
+    static const Operation unslice = {.name = "unslice",
+                                      .operands = {{"the gradient", OPERAND_FLOAT}},
+                                      .precision = PRECISION_MOVE,
+                                      .attribute_bytes = sizeof(Slice),
+                                      .forward = unslice_forward,
+                                      .backward = unslice_backward};
+    Slice slice = *(const Slice *)pass->attributes;
+    pass->operands[0].gradient = RUN(pass->tape, &unslice, &slice, pass->gradient);
+    return REEL_OK;
+}
+
+reel_tensor reel_slice(reel_tape tape, reel_tensor x, int axis, int64_t start, int64_t stop,
+                       int64_t step) {
+    static const Operation slice = {.name = "slice",
+                                    .operands = {{"the input", OPERAND_ANY}},
+                                    .precision = PRECISION_MOVE,
+                                    .attribute_bytes = sizeof(Slice),
+                                    .forward = slice_forward,
+                                    .backward = slice_backward};
+    return RUN(tape, &slice, (&(Slice){axis, start, stop, step}), x);
+}
+
+static reel_tensor compose_select(reel_tape tape, const Call *call) {
+    const Slice *given = call->attributes;
+    const reel_shape *shape = &call->operands[0].array.shape;
+    int axis;
+    if (resolve_axis(given->axis, shape, &axis)) return REEL_NONE;
+    const int64_t size = shape->size[axis];
+    if (given->start < -size || given->start >= size) {
+        reel_fail(REEL_ERROR_ARGUMENT, "the input %s has no position %" PRId64 " along axis %d",
+                  SHAPE_TEXT(shape), given->start, axis);
+        return REEL_NONE;
+    }
+    reel_shape rest = {0};
+    for (int i = 0; i < shape->rank; i++) {
+        if (i != axis) rest.size[rest.rank++] = shape->size[i];
+    }
+    const int64_t index = clamp_position(given->start, size);
+    return reel_reshape(tape, reel_slice(tape, call->operands[0].handle, axis, index, index + 1, 1),
+                        rest);
+}
+
+reel_tensor reel_select(reel_tape tape, reel_tensor x, int axis, int64_t index) {
+    static const Operation select = {.name = "select",
+                                     .operands = {{"the input", OPERAND_ANY}},
+                                     .precision = PRECISION_MOVE,
+                                     .compose = compose_select};
+    return RUN(tape, &select, (&(Slice){axis, index}), x);
+}
+
+static reel_status concat_forward(Call *call) {
+    int *axis = call->attributes;
+    if (call->count == 0) return fail(REEL_ERROR_ARGUMENT, "there are no tensors to join");
+    const Array *first = &call->operands[0].array;
+    TRY(resolve_axis(*axis, &first->shape, axis));
+    reel_shape shape = first->shape;
+    for (size_t i = 1; i < call->count; i++) {
+        const reel_shape *part = &call->operands[i].array.shape;
+        reel_shape fitting = first->shape;
+        fitting.size[*axis] = part->size[*axis];
+        if (!shape_equal(part, &fitting))
+            return fail(REEL_ERROR_SHAPE,
+                        "part 0 is %s and part %zu is %s, but only axis %d may differ",
+                        SHAPE_TEXT(&first->shape), i, SHAPE_TEXT(part), *axis);
+        if (!checked_add(shape.size[*axis], part->size[*axis], &shape.size[*axis]))
+            return fail(REEL_ERROR_SHAPE, "the joined axis is too long");
+    }
+    TRY(call_output(call, &shape, layout_of(first)));
+    Slice slice = {.axis = *axis, .step = 1};
+    for (size_t i = 0; i < call->count; i++, slice.start = slice.stop) {
+        slice.stop += call->operands[i].array.shape.size[*axis];
+        const Array place = slice_view(&call->output, &slice);
+        TRY(array_copy(call->context, &place, &call->operands[i].array));
+    }
+    return REEL_OK;
+}
+
+static reel_status concat_backward(Backward *pass) {
+    const int axis = *(const int *)pass->attributes;
+    int64_t start = 0;
+    for (size_t i = 0; i < pass->count; i++) {
+        BackwardOperand *part = &pass->operands[i];
+        const int64_t stop = start + part->shape.size[axis];
+        if (part->needed)
+            part->gradient = reel_slice(pass->tape, pass->gradient, axis, start, stop, 1);
+        start = stop;
+    }
+    return REEL_OK;
+}
+
+reel_tensor reel_concat(reel_tape tape, const reel_tensor *parts, size_t count, int axis) {
+    static const Operation concat = {.name = "concat",
+                                     .operands = {{"a part", OPERAND_ANY}},
+                                     .variadic = true,
+                                     .precision = PRECISION_MOVE,
+                                     .attribute_bytes = sizeof axis,
+                                     .forward = concat_forward,
+                                     .backward = concat_backward};
+    return operation_run(tape, __func__, &concat, &axis, parts, parts ? count : 0);
+}
