@@ -1,0 +1,201 @@
+#include "io/snapshot.h"
+
+#include "autograd/tape.h"
+#include "core/map.h"
+
+#include <string.h>
+
+// Programs that are already compiled hold these numbers.
+enum {
+    ENTRY_MODULE = 1,
+    ENTRY_OPTIMIZER,
+    ENTRY_SCHEDULE,
+    ENTRY_TAPE,
+    ENTRY_LOADER,
+    ENTRY_TENSOR,
+    ENTRY_INT,
+    ENTRY_REAL,
+    ENTRY_TEXT,
+    ENTRY_END
+};
+
+static const struct {
+    const char *name; // as files have it
+    ObjectKind object;
+    StateType type; // of an entry that is one value
+} kinds[ENTRY_END] = {
+    [ENTRY_MODULE] = {"module", KIND_MODULE},
+    [ENTRY_OPTIMIZER] = {"optimizer", KIND_OPTIMIZER},
+    [ENTRY_SCHEDULE] = {"schedule", KIND_SCHEDULE},
+    [ENTRY_TAPE] = {"tape", KIND_TAPE},
+    [ENTRY_LOADER] = {"loader", KIND_LOADER},
+    [ENTRY_TENSOR] = {"tensor", KIND_TENSOR, STATE_TENSOR},
+    [ENTRY_INT] = {"int", .type = STATE_INT},
+    [ENTRY_REAL] = {"real", .type = STATE_REAL},
+    [ENTRY_TEXT] = {"text", .type = STATE_TEXT},
+};
+
+reel_entry reel_module_entry(const char *name, reel_module module) {
+    return (reel_entry){name, ENTRY_MODULE, module.id};
+}
+
+reel_entry reel_optimizer_entry(const char *name, reel_optimizer optimizer) {
+    return (reel_entry){name, ENTRY_OPTIMIZER, optimizer.id};
+}
+
+reel_entry reel_schedule_entry(const char *name, reel_schedule schedule) {
+    return (reel_entry){name, ENTRY_SCHEDULE, schedule.id};
+}
+
+reel_entry reel_tape_entry(const char *name, reel_tape tape) {
+    return (reel_entry){name, ENTRY_TAPE, tape.id};
+}
+
+reel_entry reel_loader_entry(const char *name, reel_loader loader) {
+    return (reel_entry){name, ENTRY_LOADER, loader.id};
+}
+
+reel_entry reel_tensor_entry(const char *name, reel_tensor tensor) {
+    return (reel_entry){name, ENTRY_TENSOR, tensor.id};
+}
+
+reel_entry reel_int_entry(const char *name, int64_t *value) {
+    return (reel_entry){name, ENTRY_INT, .value = value};
+}
+
+reel_entry reel_real_entry(const char *name, double *value) {
+    return (reel_entry){name, ENTRY_REAL, .value = value};
+}
+
+reel_entry reel_text_entry(const char *name, char *text, size_t capacity) {
+    return (reel_entry){name, ENTRY_TEXT, .value = text, .capacity = capacity};
+}
+
+// Threads may share modules and tensors. The other objects serve one thread at a time.
+static bool is_exclusive(ObjectKind kind) {
+    return kind && kind != KIND_MODULE && kind != KIND_TENSOR;
+}
+
+static reel_status check_entry(const reel_entry *entries, size_t index) {
+    const reel_entry *entry = &entries[index];
+    if (!entry->kind || entry->kind >= ENTRY_END || CHECK_RESERVED(entry))
+        return fail(REEL_ERROR_ARGUMENT,
+                    "entry %zu was not made by reel_module_entry or a call like it", index);
+    const char *name = entry->name;
+    if (!name || !*name) return fail(REEL_ERROR_ARGUMENT, "entry %zu has no name", index);
+    if (strchr(name, '/') || strcmp(name, ".") == 0)
+        return fail(REEL_ERROR_ARGUMENT,
+                    "an entry cannot be named \"%s\": a name has no slash, and is not \".\"", name);
+    if (!kinds[entry->kind].object && !entry->value)
+        return fail(REEL_ERROR_ARGUMENT, "the pointer of entry \"%s\" is NULL", name);
+    for (const reel_entry *other = entries; other < entry; other++) {
+        if (strcmp(other->name, name) == 0)
+            return fail(REEL_ERROR_ARGUMENT, "two entries are named \"%s\"", name);
+        if (other->id == entry->id && other->kind == entry->kind &&
+            is_exclusive(kinds[entry->kind].object) && !reel_handle_status(entry->id))
+            return fail(REEL_ERROR_ARGUMENT, "entries \"%s\" and \"%s\" are the same %s",
+                        other->name, name, kinds[entry->kind].name);
+    }
+    return REEL_OK;
+}
+
+static void *hold(uint64_t id, ObjectKind kind, const char *role) {
+    if (kind != KIND_TAPE)
+        return (is_exclusive(kind) ? object_lock : object_acquire)(id, kind, role);
+    return tape_enter((reel_tape){id});
+}
+
+static void let_go(Object *object) {
+    if (!object) return;
+    if (object->type->kind == KIND_TAPE)
+        tape_leave((Tape *)object);
+    else
+        (is_exclusive(object->type->kind) ? object_unlock : object_release)(object);
+}
+
+static reel_status hold_object(const reel_entry *given, Entry *entry) {
+    char *role = memory_format("entry \"%s\"", given->name);
+    if (!role) return REEL_ERROR_MEMORY;
+    entry->object = hold(given->id, kinds[given->kind].object, role);
+    memory_free(role);
+    return entry->object ? REEL_OK : last_failure();
+}
+
+static reel_status open_entry(const reel_entry *given, Entry *entry) {
+    const ObjectKind kind = kinds[given->kind].object;
+    *entry = (Entry){given->name, kinds[given->kind].name, .is_group = kind && kind != KIND_TENSOR};
+    if (kind) TRY(hold_object(given, entry));
+    if (entry->is_group) return state_list(entry->object, &entry->state);
+    const StateItem item = {.type = kinds[given->kind].type,
+                            .tensor = (Tensor *)entry->object,
+                            .value = given->value,
+                            .capacity = given->capacity};
+    return state_add(&entry->state, item, "%s", given->name);
+}
+
+static reel_status open_context(Snapshot *snapshot, reel_device device) {
+    Context *context = snapshot_context(snapshot, device);
+    return context->backend ? REEL_OK : context_open(context, device);
+}
+
+// `latest` maps each tensor to the latest value that has it.
+static reel_status add_values(Snapshot *snapshot, Entry *entry, Map *latest) {
+    entry->first_value = snapshot->values.count;
+    for (size_t i = 0; i < entry->state.items.count; i++) {
+        const StateItem *item = &entry->state.items.items[i];
+        Value value = {.item = item};
+        if (item->tensor) {
+            const int64_t *twin = map_find(latest, (uintptr_t)item->tensor);
+            if (twin) value.twin = &snapshot->values.items[*twin];
+            TRY(map_put(latest, (uintptr_t)item->tensor, (int64_t)snapshot->values.count));
+            TRY(open_context(snapshot, array_device(&item->tensor->array)));
+        }
+        value.path = entry->is_group ? memory_format("%s/%s", entry->name, item->name)
+                                     : memory_copy_text(entry->name);
+        if (!value.path) return REEL_ERROR_MEMORY;
+        VECTOR_PUSH(snapshot->values, value);
+    }
+    return REEL_OK;
+}
+
+reel_status snapshot_open(Snapshot *snapshot, const reel_entry *entries, size_t count) {
+    if (count && !entries) return fail(REEL_ERROR_ARGUMENT, "the list of entries is NULL");
+    TRY(open_context(snapshot, REEL_CPU));
+    TRY(VECTOR_RESERVE(snapshot->entries, count));
+    for (size_t i = 0; i < count; i++) TRY(check_entry(entries, i));
+    size_t values = 0;
+    for (size_t i = 0; i < count; i++) {
+        Entry *entry = &snapshot->entries.items[snapshot->entries.count++];
+        TRY(open_entry(&entries[i], entry));
+        values += entry->state.items.count;
+    }
+
+    TRY(VECTOR_RESERVE(snapshot->values, values));
+    Map latest = {0};
+    reel_status status = REEL_OK;
+    for (size_t i = 0; i < count && !status; i++)
+        status = add_values(snapshot, &snapshot->entries.items[i], &latest);
+    map_free(&latest);
+    return status;
+}
+
+void snapshot_close(Snapshot *snapshot) {
+    for (int i = 0; i < DEVICE_COUNT; i++) context_close(&snapshot->contexts[i]);
+    for (size_t i = 0; i < snapshot->values.count; i++) memory_free(snapshot->values.items[i].path);
+    for (size_t i = 0; i < snapshot->entries.count; i++) {
+        Entry *entry = &snapshot->entries.items[i];
+        state_list_free(&entry->state);
+        let_go(entry->object);
+    }
+    memory_free(snapshot->values.items);
+    memory_free(snapshot->entries.items);
+}
+
+Form form_of_item(const StateItem *item) {
+    if (item->tensor) return (Form){item->tensor->array.dtype, item->tensor->array.shape};
+    return (Form){item->type == STATE_INT ? REEL_INT64 : REEL_FLOAT64};
+}
+
+reel_status fail_at(const char *path) {
+    return reel_fail(last_failure(), "%s: %s", path, reel_last_error());
+}

@@ -1,0 +1,51 @@
+// What a save and a load share: the caller's entries, checked, held, and flattened into one list of
+// values under their paths in the file.
+#ifndef IO_SNAPSHOT_H
+#define IO_SNAPSHOT_H
+
+#include "core/state.h"
+#include "io/hdf5_value.h"
+#include "tensor/tensor.h"
+
+#include <reel/checkpoint.h>
+
+// The attribute that says what an entry is, and the room that its text needs.
+#define KIND_ATTRIBUTE "kind"
+enum { KIND_BYTES = 32 };
+
+typedef struct {
+    const char *name, *kind;
+    bool is_group;  // an object's state; otherwise one value
+    Object *object; // NULL for a number or text
+    StateList state;
+    size_t first_value; // state.items.count of them follow
+} Entry;
+
+typedef struct Value {
+    char *path; // "model/0.weight"
+    const StateItem *item;
+    const struct Value *twin; // the latest one before it with the same tensor, or NULL
+} Value;
+
+typedef struct {
+    VECTOR(Entry) entries;
+    VECTOR(Value) values;
+    Context contexts[DEVICE_COUNT]; // open for the CPU and each tensor's device
+} Snapshot;
+
+// Fills in a zeroed snapshot, which the caller then closes, on failure too. Until then no other
+// thread can use its optimisers, schedules, tapes and loaders.
+reel_status snapshot_open(Snapshot *snapshot, const reel_entry *entries, size_t count);
+void snapshot_close(Snapshot *snapshot);
+
+static inline Context *snapshot_context(Snapshot *snapshot, reel_device device) {
+    return &snapshot->contexts[device_number(device)];
+}
+
+// The form in which a tensor or a number is stored.
+Form form_of_item(const StateItem *item);
+
+// Puts a value's path before the message of the latest failure.
+reel_status fail_at(const char *path);
+
+#endif
