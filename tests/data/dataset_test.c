@@ -1,0 +1,194 @@
+// Data sets from tensors and from MNIST folders.
+#include "core/memory.h"
+#include "support/files.h"
+
+#include <math.h>
+#include <string.h>
+
+// Reads all the samples as one batch, and frees the data set. `targets` is NULL if there are none.
+static void read_whole(reel_dataset dataset, void *inputs, size_t input_bytes, void *targets,
+                       size_t target_bytes) {
+    const reel_loader loader = reel_loader_new(dataset, 1000, NULL);
+    const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
+    reel_batch batch;
+    ck_assert(reel_loader_next(loader, tape, &batch));
+    ASSERT_OK(reel_read(batch.input, inputs, input_bytes));
+    if (targets) ASSERT_OK(reel_read(batch.target, targets, target_bytes));
+    ck_assert(reel_is_none(batch.target) == !targets);
+    reel_tape_free(tape);
+    reel_loader_free(loader);
+    reel_dataset_free(dataset);
+}
+
+START_TEST(strided_inputs_are_shared_and_divided) {
+    double columns[] = {1, 4, 2, 5, 3, 6}, rows[6];
+    const reel_tensor x = reel_tensor_wrap(columns, sizeof columns, REEL_SHAPE(2, 3), REEL_FLOAT64,
+                                           &(reel_wrap_config){.strides = (int64_t[]){1, 2}});
+    const reel_dataset dataset =
+        reel_dataset_new(x, REEL_NONE, &(reel_dataset_config){.input_divisor = 7});
+    reel_tensor_free(x);
+    columns[0] = 9;
+    read_whole(dataset, rows, sizeof rows, NULL, 0);
+    for (int i = 0; i < 6; i++) ck_assert(rows[i] == (i ? i + 1 : 9) / 7.0);
+}
+END_TEST
+
+START_TEST(only_divided_inputs_change_their_dtype) {
+    const int64_t numbers[] = {INT64_MAX, -100, 6};
+    const reel_tensor x =
+        reel_tensor_from(numbers, sizeof numbers, REEL_SHAPE(3), REEL_INT64, REEL_CPU);
+    int64_t inputs[3], targets[3];
+    float divided[3];
+    read_whole(reel_dataset_new(x, REEL_NONE, NULL), inputs, sizeof inputs, NULL, 0);
+    read_whole(reel_dataset_new(x, x, &(reel_dataset_config){.input_divisor = 4}), divided,
+               sizeof divided, targets, sizeof targets);
+    ck_assert_mem_eq(inputs, numbers, sizeof numbers);
+    ck_assert_mem_eq(targets, numbers, sizeof numbers);
+    ck_assert(divided[0] == 0x1p61F && divided[1] == -25 && divided[2] == 1.5F);
+    reel_tensor_free(x);
+}
+END_TEST
+
+static int64_t classes_of(const void *targets, size_t bytes, reel_shape shape, reel_dtype dtype) {
+    const reel_tensor y = reel_tensor_from(targets, bytes, shape, dtype, REEL_CPU);
+    const reel_dataset dataset = reel_dataset_new(y, y, NULL);
+    const int64_t classes = reel_dataset_classes(dataset);
+    reel_dataset_free(dataset);
+    reel_tensor_free(y);
+    return classes;
+}
+
+START_TEST(classes_are_counted_from_integer_targets) {
+    ck_assert_int_eq(classes_of((int64_t[]){2, -100, 4}, 24, REEL_SHAPE(3), REEL_INT64), 5);
+    ck_assert_int_eq(classes_of((uint8_t[]){0, 1, 2, 255}, 4, REEL_SHAPE(2, 2), REEL_UINT8), 256);
+    ck_assert_int_eq(classes_of(NULL, 0, REEL_SHAPE(0), REEL_INT64), 0);
+    ck_assert_int_eq(classes_of((int64_t[]){INT64_MAX}, 8, REEL_SHAPE(1), REEL_INT64), -1);
+    ck_assert_int_eq(classes_of((float[]){1}, 4, REEL_SHAPE(1), REEL_FLOAT32), -1);
+    ASSERT_FAILS(reel_last_status(), REEL_ERROR_DTYPE, "the targets are float32");
+}
+END_TEST
+
+START_TEST(bad_tensors_and_configs_are_refused) {
+    const reel_tensor three = reel_tensor_new(REEL_SHAPE(3, 2), REEL_UINT8, REEL_CPU);
+    const reel_tensor four = reel_tensor_new(REEL_SHAPE(4), REEL_INT64, REEL_CPU);
+    const reel_tensor scalar = reel_tensor_new(REEL_SCALAR, REEL_INT64, REEL_CPU);
+    ASSERT_FAILS(reel_check(reel_dataset_new(three, four, NULL)), REEL_ERROR_SHAPE,
+                 "inputs [3, 2] have 3 samples, but targets [4] have 4");
+    ASSERT_FAILS(reel_check(reel_dataset_new(three, scalar, NULL)), REEL_ERROR_SHAPE, "scalar");
+    ASSERT_FAILS(reel_check(reel_dataset_new(REEL_NONE, four, NULL)), REEL_ERROR_HANDLE, "inputs");
+    const reel_dataset_config configs[] = {{-1}, {NAN}, {INFINITY}, {1e-60}, {.reserved = {1}}};
+    for (size_t i = 0; i < REEL_COUNT(configs); i++)
+        ASSERT_FAILS(reel_check(reel_dataset_new(three, REEL_NONE, &configs[i])),
+                     REEL_ERROR_ARGUMENT, "");
+    const reel_dataset unlabelled = reel_dataset_new(three, REEL_NONE, NULL);
+    ck_assert_int_eq(reel_dataset_classes(unlabelled), -1);
+    ASSERT_FAILS(reel_last_status(), REEL_ERROR_STATE, "no targets");
+    reel_dataset_free(unlabelled);
+    ck_assert(reel_dataset_size(unlabelled) == -1 && reel_dataset_input_shape(unlabelled).rank < 0);
+    reel_tensor_free(four);
+    ASSERT_FAILS(reel_check(reel_dataset_new(three, four, NULL)), REEL_ERROR_HANDLE,
+                 "targets is stale");
+    reel_tensor_free(three);
+    reel_tensor_free(scalar);
+}
+END_TEST
+
+// ---- MNIST
+
+// Two images of 8 by 16 that hold every pixel value.
+static void write_images(const char *path) {
+    uint8_t file[16 + 256] = {0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 8, 0, 0, 0, 16};
+    for (int i = 0; i < 256; i++) file[16 + i] = (uint8_t)i;
+    (strstr(path, ".gz") ? write_gzip : write_bytes)(path, file, sizeof file);
+}
+
+static void write_labels(const char *path, uint8_t count) {
+    const uint8_t file[] = {0, 0, 8, 1, 0, 0, 0, count, 7, 3, 5};
+    (strstr(path, ".gz") ? write_gzip : write_bytes)(path, file, 8U + count);
+}
+
+#define ASSERT_REFUSED(folder, status, words)                                                      \
+    ASSERT_FAILS(reel_check(reel_mnist_read(folder, REEL_SPLIT_TRAIN)), status, words)
+
+static const char *const layouts[][2] = {
+    {"d/train-images-idx3-ubyte", "d/train-labels-idx1-ubyte"},
+    {"d/t10k-images-idx3-ubyte.gz", "d/t10k-labels-idx1-ubyte.gz"},
+    {"d/train-images.idx3-ubyte", "d/train-labels.idx1-ubyte.gz"},
+    {"d/MNIST/raw/t10k-images-idx3-ubyte", "d/MNIST/raw/t10k-labels-idx1-ubyte"},
+    {"d/FashionMNIST/raw/train-images-idx3-ubyte.gz", "d/FashionMNIST/raw/train-labels-idx1-ubyte"},
+    {"d/raw/train-images-idx3-ubyte", "d/raw/train-labels-idx1-ubyte"},
+    {"d/train-images-idx3-ubyte/train-images-idx3-ubyte",
+     "d/train-labels-idx1-ubyte/train-labels.idx1-ubyte"},
+};
+
+START_TEST(every_usual_layout_gives_the_same_samples) {
+    write_images(layouts[_i][0]);
+    write_labels(layouts[_i][1], 2);
+    const bool train = strstr(layouts[_i][0], "train");
+    const reel_dataset dataset = reel_mnist_read("d", train ? REEL_SPLIT_TRAIN : REEL_SPLIT_TEST);
+    ASSERT_OK(reel_check(dataset));
+    const reel_shape shape = reel_dataset_input_shape(dataset);
+    ck_assert(shape.rank == 3 && shape.size[0] == 1 && shape.size[1] == 8 && shape.size[2] == 16);
+    ck_assert(reel_dataset_size(dataset) == 2 && reel_dataset_classes(dataset) == 8);
+    float pixels[256];
+    int64_t labels[2];
+    read_whole(dataset, pixels, sizeof pixels, labels, sizeof labels);
+    for (int i = 0; i < 256; i++) ck_assert(pixels[i] == (float)i / 255);
+    ck_assert(labels[0] == 7 && labels[1] == 3);
+}
+END_TEST
+
+START_TEST(what_is_missing_or_wrong_is_named) {
+    ASSERT_REFUSED("d", REEL_ERROR_NOT_FOUND, "reel_mnist_read: d: cannot open the folder");
+    ASSERT_REFUSED(NULL, REEL_ERROR_ARGUMENT, "NULL");
+    ASSERT_FAILS(reel_check(reel_mnist_read(".", 0)), REEL_ERROR_ARGUMENT, "the split is 0");
+    write_images("d/t10k-images-idx3-ubyte");
+    ASSERT_REFUSED("d/t10k-images-idx3-ubyte", REEL_ERROR_ARGUMENT, "not a folder");
+    ASSERT_REFUSED("d", REEL_ERROR_NOT_FOUND, "looked for train-images-idx3-ubyte and");
+
+    for (int i = 0; i < 2; i++) {
+        write_images(i ? "d/MNIST/raw/train-images-idx3-ubyte" : layouts[4][0]);
+        write_labels(i ? "d/MNIST/raw/train-labels-idx1-ubyte" : layouts[4][1], 2);
+    }
+    ASSERT_REFUSED("d", REEL_ERROR_ARGUMENT, "found both d/MNIST/raw/");
+
+    const char *images = layouts[0][0], *labels = layouts[0][1];
+    write_images(images);
+    ASSERT_REFUSED("d", REEL_ERROR_NOT_FOUND, "found no labels");
+    write_labels(labels, 3);
+    ASSERT_REFUSED("d", REEL_ERROR_FORMAT, "has 2 images, but d/train-labels-idx1-ubyte has 3");
+    write_bytes(labels, "<html>", 6);
+    ASSERT_REFUSED("d", REEL_ERROR_FORMAT, "d/train-labels-idx1-ubyte: this is not an IDX file");
+    write_labels(images, 2);
+    ASSERT_REFUSED("d", REEL_ERROR_FORMAT, "holds uint8 [2], but images are");
+}
+END_TEST
+
+START_TEST(any_allocation_may_fail) {
+    write_images(layouts[4][0]);
+    write_labels(layouts[4][1], 2);
+    bool spared = false;
+    for (int64_t n = 1; !spared; n++) {
+        memory_fail_after(n);
+        const reel_dataset dataset = reel_mnist_read("d", REEL_SPLIT_TRAIN);
+        const reel_loader loader = reel_loader_new(dataset, 1, NULL);
+        const int64_t classes = reel_check(loader) ? -1 : reel_dataset_classes(dataset);
+        spared = memory_fail_after(0) > 0;
+        ck_assert_int_eq(classes, spared ? 8 : -1);
+        if (!spared) ASSERT_FAILS(reel_last_status(), REEL_ERROR_MEMORY, "out of memory");
+        reel_loader_free(loader);
+        reel_dataset_free(dataset);
+    }
+}
+END_TEST
+
+TESTS {
+    tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
+    tcase_add_test(tests, strided_inputs_are_shared_and_divided);
+    tcase_add_test(tests, only_divided_inputs_change_their_dtype);
+    tcase_add_test(tests, classes_are_counted_from_integer_targets);
+    tcase_add_test(tests, bad_tensors_and_configs_are_refused);
+    tcase_add_loop_test(tests, every_usual_layout_gives_the_same_samples, 0, REEL_COUNT(layouts));
+    tcase_add_test(tests, what_is_missing_or_wrong_is_named);
+    tcase_add_test(tests, any_allocation_may_fail);
+}
