@@ -7,6 +7,9 @@
 #include <float.h>
 #include <inttypes.h>
 #include <reel/data.h>
+#include <string.h>
+
+enum { CACHE_LINE = 64 };
 
 typedef struct {
     Dataset dataset;
@@ -43,18 +46,57 @@ static void divide(const Array *dense, double divisor) {
     }
 }
 
+// Pixels: a byte has so few values that looking its quotient up beats dividing.
+static void gather_divided_bytes(const Array *from, const int64_t *indices, int64_t length,
+                                 float divisor, const Array *batch) {
+    float quotients[UINT8_MAX + 1];
+    for (int i = 0; i <= UINT8_MAX; i++) quotients[i] = (float)i / divisor;
+    const uint8_t *rows = array_host_data(from);
+    float *out = array_host_data(batch);
+    for (int64_t i = 0, count = batch->shape.size[0]; i < count; i++, out += length) {
+        const uint8_t *row = rows + indices[i] * from->stride[0];
+        const uint8_t *next = rows + indices[min64(i + 1, count - 1)] * from->stride[0];
+        for (int64_t j = 0; j < length; j += CACHE_LINE) __builtin_prefetch(next + j);
+#pragma GCC unroll 8
+        for (int64_t j = 0; j < length; j++) out[j] = quotients[row[j]];
+    }
+}
+
+static void gather_unchanged(const Array *from, const int64_t *indices, size_t row_bytes,
+                             const Array *batch) {
+    const int64_t step = from->stride[0] * (int64_t)reel_dtype_size(from->dtype);
+    const char *rows = array_host_data(from);
+    char *out = array_host_data(batch);
+    for (int64_t i = 0; i < batch->shape.size[0]; i++, out += row_bytes)
+        memcpy(out, rows + indices[i] * step, row_bytes);
+}
+
+static reel_status gather_field(Context *cpu, const Array *from, const int64_t *indices,
+                                double divisor, const Array *batch) {
+    if (array_count(batch) == 0) return REEL_OK;
+    const Array sample = row_of(from, 0);
+    const bool dense = array_is_dense(&sample, layout_row_major());
+    if (dense && divisor == 0) {
+        gather_unchanged(from, indices, array_bytes(&sample), batch);
+    } else if (dense && from->dtype == REEL_UINT8) {
+        gather_divided_bytes(from, indices, array_count(&sample), (float)divisor, batch);
+    } else {
+        for (int64_t i = 0; i < batch->shape.size[0]; i++) {
+            const Array to = row_of(batch, i), row = row_of(from, indices[i]);
+            TRY(array_copy(cpu, &to, &row));
+            if (divisor != 0) divide(&to, divisor);
+        }
+    }
+    return REEL_OK;
+}
+
 static reel_status gather(const Dataset *dataset, Context *cpu, const int64_t *indices,
-                          int64_t count, const Array batch[MAX_FIELDS]) {
+                          const Array batch[MAX_FIELDS]) {
     const ArrayDataset *source = (const ArrayDataset *)dataset;
     for (int field = 0; field < dataset->field_count; field++) {
-        if (!batch[field].storage) continue;
-        for (int64_t i = 0; i < count; i++) {
-            const Array to = row_of(&batch[field], i);
-            const Array from = row_of(&source->arrays[field], indices[i]);
-            TRY(array_copy(cpu, &to, &from));
-            if (field == FIELD_INPUT && source->input_divisor != 0)
-                divide(&to, source->input_divisor);
-        }
+        const double divisor = field == FIELD_INPUT ? source->input_divisor : 0;
+        if (batch[field].storage)
+            TRY(gather_field(cpu, &source->arrays[field], indices, divisor, &batch[field]));
     }
     return REEL_OK;
 }

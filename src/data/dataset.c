@@ -37,7 +37,7 @@ reel_shape reel_dataset_input_shape(reel_dataset handle) {
 
 static reel_status raise_to_largest(const Dataset *dataset, Context *cpu, int64_t index,
                                     const Array batch[MAX_FIELDS], int64_t *largest) {
-    TRY(dataset->gather(dataset, cpu, &index, 1, batch));
+    TRY(dataset->gather(dataset, cpu, &index, batch));
     const Array *labels = &batch[FIELD_TARGET];
     const void *data = array_host_data(labels);
     for (int64_t i = 0, count = array_count(labels); i < count; i++) {

@@ -20,7 +20,7 @@ typedef struct Dataset Dataset;
 // Writes the samples at `indices`, which are in range, to the rows of the arrays in `batch`: one
 // for each field, as from dataset_batch_new(). A field whose array is absent is not wanted.
 typedef reel_status (*GatherFunction)(const Dataset *dataset, Context *cpu, const int64_t *indices,
-                                      int64_t count, const Array batch[MAX_FIELDS]);
+                                      const Array batch[MAX_FIELDS]);
 
 struct Dataset {
     Object object;

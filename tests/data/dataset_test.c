@@ -20,16 +20,33 @@ static void read_whole(reel_dataset dataset, void *inputs, size_t input_bytes, v
     reel_dataset_free(dataset);
 }
 
-START_TEST(strided_inputs_are_shared_and_divided) {
-    double columns[] = {1, 4, 2, 5, 3, 6}, rows[6];
-    const reel_tensor x = reel_tensor_wrap(columns, sizeof columns, REEL_SHAPE(2, 3), REEL_FLOAT64,
-                                           &(reel_wrap_config){.strides = (int64_t[]){1, 2}});
-    const reel_dataset dataset =
-        reel_dataset_new(x, REEL_NONE, &(reel_dataset_config){.input_divisor = 7});
-    reel_tensor_free(x);
-    columns[0] = 9;
-    read_whole(dataset, rows, sizeof rows, NULL, 0);
-    for (int i = 0; i < 6; i++) ck_assert(rows[i] == (i ? i + 1 : 9) / 7.0);
+// Samples of three elements: dense, with gaps between them, transposed, and all the same one.
+START_TEST(inputs_of_any_strides_are_shared_and_divided) {
+    const int64_t *strides = (const int64_t[][2]){{3, 1}, {5, 1}, {1, 2}, {0, 1}}[_i];
+    uint8_t bytes[8];
+    double reals[8];
+    const reel_wrap_config wrap = {.strides = strides};
+    const reel_tensor narrow =
+        reel_tensor_wrap(bytes, sizeof bytes, REEL_SHAPE(2, 3), REEL_UINT8, &wrap);
+    const reel_tensor wide =
+        reel_tensor_wrap(reals, sizeof reals, REEL_SHAPE(2, 3), REEL_FLOAT64, &wrap);
+    const reel_dataset_config config = {.input_divisor = 7};
+    const reel_dataset sets[] = {reel_dataset_new(narrow, wide, &config),
+                                 reel_dataset_new(wide, narrow, &config)};
+    reel_tensor_free(narrow);
+    reel_tensor_free(wide);
+    for (int i = 0; i < 8; i++) reals[i] = bytes[i] = (uint8_t)(30 * i + 3);
+
+    float narrow_inputs[6];
+    double wide_inputs[6], wide_targets[6];
+    uint8_t narrow_targets[6];
+    read_whole(sets[0], narrow_inputs, sizeof narrow_inputs, wide_targets, sizeof wide_targets);
+    read_whole(sets[1], wide_inputs, sizeof wide_inputs, narrow_targets, sizeof narrow_targets);
+    for (int i = 0; i < 6; i++) {
+        const uint8_t value = bytes[i / 3 * strides[0] + i % 3 * strides[1]];
+        ck_assert(narrow_inputs[i] == (float)value / 7 && wide_inputs[i] == value / 7.0);
+        ck_assert(narrow_targets[i] == value && wide_targets[i] == value);
+    }
 }
 END_TEST
 
@@ -184,7 +201,7 @@ END_TEST
 
 TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
-    tcase_add_test(tests, strided_inputs_are_shared_and_divided);
+    tcase_add_loop_test(tests, inputs_of_any_strides_are_shared_and_divided, 0, 4);
     tcase_add_test(tests, only_divided_inputs_change_their_dtype);
     tcase_add_test(tests, classes_are_counted_from_integer_targets);
     tcase_add_test(tests, bad_tensors_and_configs_are_refused);
