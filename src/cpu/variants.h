@@ -7,6 +7,7 @@
 typedef struct {
     const char *name; // as REEL_CPU_ISA takes it
     const Backend *backend;
+    const struct ConvAlgorithms *convolutions;
 } CpuVariant;
 
 enum { MAX_CPU_VARIANTS = 4 };

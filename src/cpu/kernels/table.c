@@ -2,6 +2,8 @@
 #include "core/sanitizer.h"
 #include "cpu/cpu.h"
 #include "cpu/kernels/kernels.h"
+#include "cpu/kernels/products/products.h"
+#include "cpu/prepared.h"
 #include "cpu/statistics.h"
 
 extern const Backend VARIANT(table);
@@ -14,6 +16,8 @@ const Backend VARIANT(table) = {
     .release = cpu_release,
     .upload = cpu_upload,
     .download = cpu_download,
+    .end_step = prepared_end_step,
+    .close = prepared_close,
     .fill = VARIANT(fill),
     .copy = VARIANT(copy),
     .unary = VARIANT(unary),
@@ -28,6 +32,10 @@ const Backend VARIANT(table) = {
     .softmax_gradient = VARIANT(softmax_gradient),
     .cross_entropy = VARIANT(cross_entropy),
     .cross_entropy_gradient = VARIANT(cross_entropy_gradient),
+    .matmul = VARIANT(matmul),
+    .conv = VARIANT(conv),
+    .conv_grad_data = VARIANT(conv_grad_data),
+    .conv_grad_filter = VARIANT(conv_grad_filter),
     .max_pool = VARIANT(max_pool),
     .scatter_winners = VARIANT(scatter_winners),
     .gather_winners = VARIANT(gather_winners),
