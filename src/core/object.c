@@ -197,12 +197,18 @@ reel_status object_free(uint64_t id, ObjectKind kind, const char *function) {
                 kind == KIND_TENSOR ? "a tape or a module" : "a container");
 }
 
-void *object_lock(uint64_t id, ObjectKind kind, const char *role) {
-    Object *object = object_acquire(id, kind, role);
-    if (!object || !atomic_exchange(&object->busy, true)) return object;
-    object_release(object);
+void *object_lock_held(void *any, const char *role) {
+    Object *object = any;
+    if (!atomic_exchange(&object->busy, true)) return object_retain(object);
     reel_fail(REEL_ERROR_STATE, "%s is in use by another thread", role);
     return NULL;
+}
+
+void *object_lock(uint64_t id, ObjectKind kind, const char *role) {
+    Object *object = object_acquire(id, kind, role);
+    void *locked = object ? object_lock_held(object, role) : NULL;
+    object_release(object);
+    return locked;
 }
 
 void object_unlock(void *any) {

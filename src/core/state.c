@@ -2,6 +2,8 @@
 
 #include "core/map.h"
 
+static _Atomic uint64_t structure = 1;
+
 static reel_status mark_repeats(StateList *list) {
     Map seen = {0};
     reel_status status = REEL_OK;
@@ -33,6 +35,14 @@ void state_list_free(StateList *list) {
 void state_restored(void *any) {
     Object *object = any;
     if (object->type->state_restored) object->type->state_restored(object);
+}
+
+uint64_t state_structure(void) {
+    return atomic_load(&structure);
+}
+
+void state_structure_changed(void) {
+    atomic_fetch_add(&structure, 1);
 }
 
 reel_status state_add(StateList *list, StateItem item, const char *format, ...) {

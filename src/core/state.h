@@ -34,6 +34,11 @@ void state_list_free(StateList *list);
 // Tells the object that the values in its list have been replaced.
 void state_restored(void *object);
 
+// A number that changes whenever any module's list gains, loses or exchanges a tensor. A list made
+// earlier stands while the number is the same. It is never zero.
+uint64_t state_structure(void);
+void state_structure_changed(void);
+
 // For ObjectType.list_state: appends `item` under the formatted name, retaining its tensor.
 reel_status state_add(StateList *list, StateItem item, const char *format, ...) REEL_PRINTF(3, 4);
 
