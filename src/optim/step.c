@@ -1,0 +1,142 @@
+// One optimiser step: everything that can fail, and then the updates.
+#include "autograd/tape.h"
+#include "optim/optimizer.h"
+#include "tensor/transfer.h"
+
+static DeviceRates *find_rates(const Optimizer *optimizer, reel_device device) {
+    for (size_t i = 0; i < optimizer->devices.count; i++) {
+        DeviceRates *rates = &optimizer->devices.items[i];
+        if (array_device(&rates->array) == device) return rates;
+    }
+    return NULL;
+}
+
+static reel_status upload_rates(Optimizer *optimizer, Context *context) {
+    DeviceRates *rates = find_rates(optimizer, context->device);
+    if (!rates) {
+        TRY(VECTOR_RESERVE(optimizer->devices, 1));
+        rates = &optimizer->devices.items[optimizer->devices.count];
+        TRY(array_new(context, &REEL_SHAPE(sizeof(UpdateRates) / sizeof(double)), REEL_FLOAT64,
+                      layout_row_major(), &rates->array));
+        optimizer->devices.count++;
+    }
+    if (rates->uploaded && rates->values.rate == optimizer->rates.rate &&
+        rates->values.momentum == optimizer->rates.momentum)
+        return REEL_OK;
+    rates->uploaded = false;
+    TRY(array_upload(context, &rates->array, &optimizer->rates));
+    rates->values = optimizer->rates;
+    rates->uploaded = true;
+    return REEL_OK;
+}
+
+static reel_status check_updatable(const Slot *slot, const Array *gradient) {
+    const Array *weight = &slot->parameter->array;
+    if (dtype_is_half(weight->dtype))
+        return fail(REEL_ERROR_DTYPE,
+                    "%s is %s, in which small updates are lost: keep the weights in float32",
+                    slot->name, reel_dtype_name(weight->dtype));
+    if (gradient->dtype != weight->dtype || array_device(gradient) != array_device(weight))
+        return fail(REEL_ERROR_STATE,
+                    "%s is %s on %s, but its gradient is %s on %s: the module was moved or cast "
+                    "during the step",
+                    slot->name, reel_dtype_name(weight->dtype),
+                    reel_device_name(array_device(weight)), reel_dtype_name(gradient->dtype),
+                    reel_device_name(array_device(gradient)));
+    return check_initialised(weight, slot->name);
+}
+
+// reel_set_gradient() can make a view of a weight a gradient, which the update would then change.
+static bool is_a_weight(const Optimizer *optimizer, const Array *gradient) {
+    if (array_is_sole_owner(gradient)) return false;
+    for (size_t i = 0; i < optimizer->count; i++) {
+        if (optimizer->slots[i].parameter->array.storage == gradient->storage) return true;
+    }
+    return false;
+}
+
+static reel_status prepare_slot(Optimizer *optimizer, Tape *tape, Slot *slot,
+                                const Array *gradient) {
+    const Array *weight = &slot->parameter->array;
+    TRY(check_updatable(slot, gradient));
+    if (array_count(weight) == 0) return REEL_OK;
+    Context *context = tape_context(tape, array_device(weight));
+    if (!context) return last_failure();
+    TRY(upload_rates(optimizer, context));
+    TRY(slot_prepare(optimizer, slot, context));
+    return (is_a_weight(optimizer, gradient) ? array_clone : array_densify)(
+        context, gradient, weight->dtype, layout_of(weight), &slot->gradient);
+}
+
+static reel_status prepare_slots(Optimizer *optimizer, Tape *tape) {
+    bool any = false;
+    for (size_t i = 0; i < optimizer->count; i++) {
+        Slot *slot = &optimizer->slots[i];
+        const Array *gradient =
+            tensor_is_trainable(slot->parameter) ? tape_gradient(tape, slot->parameter) : NULL;
+        if (gradient) TRY(prepare_slot(optimizer, tape, slot, gradient));
+        any = any || gradient;
+    }
+    if (any) return REEL_OK;
+    return fail(REEL_ERROR_STATE,
+                "the tape has no gradient for any of the module's parameters: call reel_backward "
+                "before the step and reel_tape_reset after it, and do not freeze them all");
+}
+
+static UpdateItem item_for(const Slot *slot) {
+    UpdateItem item = {.count = array_count(&slot->gradient),
+                       .weight = array_buffer(&slot->parameter->array),
+                       .gradient = array_buffer(&slot->gradient),
+                       .steps = array_buffer(&slot->steps->array)};
+    for (int i = 0; i < UPDATE_STATES && slot->moments[i]; i++)
+        item.state[i] = array_buffer(&slot->moments[i]->array);
+    return item;
+}
+
+static bool is_waiting(const Slot *slot, reel_device device, reel_dtype dtype) {
+    const Array *gradient = &slot->gradient;
+    return gradient->storage && gradient->dtype == dtype && array_device(gradient) == device;
+}
+
+// Updates the slots from `first` on that have its device and dtype, and drops their gradients.
+static reel_status update_group(Optimizer *optimizer, Tape *tape, Slot *first) {
+    const reel_device device = array_device(&first->gradient);
+    const reel_dtype dtype = first->gradient.dtype;
+    const Slot *end = optimizer->slots + optimizer->count;
+    size_t count = 0;
+    for (const Slot *slot = first; slot < end; slot++) {
+        if (is_waiting(slot, device, dtype)) optimizer->items[count++] = item_for(slot);
+    }
+    Context *context = tape_context(tape, device);
+    const Buffer rates = array_buffer(&find_rates(optimizer, device)->array);
+    const reel_status status =
+        context->backend->update(context, dtype, optimizer->rule, rates, optimizer->items, count);
+    for (Slot *slot = first; slot < end; slot++) {
+        if (!is_waiting(slot, device, dtype)) continue;
+        array_changed(&slot->parameter->array);
+        array_release(&slot->gradient);
+    }
+    return status;
+}
+
+static reel_status step(Optimizer *optimizer, Tape *tape) {
+    TRY(tape_check(tape));
+    TRY(optimizer_follow(optimizer));
+    reel_status status = prepare_slots(optimizer, tape);
+    for (size_t i = 0; i < optimizer->count; i++) {
+        Slot *slot = &optimizer->slots[i];
+        if (!status && slot->gradient.storage) status = update_group(optimizer, tape, slot);
+        array_release(&slot->gradient);
+    }
+    return status;
+}
+
+reel_status reel_optimizer_step(reel_optimizer handle, reel_tape tape) {
+    Optimizer *optimizer = optimizer_lock(handle);
+    Tape *entered = optimizer ? tape_enter(tape) : NULL;
+    const reel_status status = entered ? step(optimizer, entered) : last_failure();
+    if (status) error_locate("%s", __func__);
+    tape_leave(entered);
+    object_unlock(optimizer);
+    return status;
+}

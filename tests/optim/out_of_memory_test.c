@@ -1,0 +1,143 @@
+// Each allocation of each call fails in turn: the call then fails, and changes and leaks nothing.
+#include "support/modules.h"
+
+#include "core/memory.h"
+
+static reel_module model;
+static reel_optimizer adam;
+
+static reel_status call_nested(const reel_call *call) {
+    call->outputs[0] =
+        reel_forward(call->tape, reel_module_child(call->self, "list.0"), call->inputs[0]);
+    return REEL_OK;
+}
+
+static reel_module build(void) {
+    const reel_module head = reel_module_new("Head", &(reel_module_config){call_nested});
+    reel_module_add_child(head, "list", reel_chain(reel_dense_new(2, 3, NULL)));
+    reel_module_add_buffer(head, "spare", REEL_SHAPE(2), NULL);
+    const reel_conv_config same = {.kernel = {3, 3}, .same = true};
+    return reel_chain(reel_conv_new(2, 2, &same), reel_batch_norm_new(2, NULL),
+                      reel_skip_new(reel_dropout_new(0.5), NULL), reel_global_max_pool_new(),
+                      reel_named("head", head));
+}
+
+static void set_up(void) {
+    model = prepared(build(), 0);
+    adam = reel_adam_new(model, 0.1, NULL);
+}
+
+static void tear_down(void) {
+    reel_optimizer_free(adam);
+    reel_module_free(model);
+}
+
+static reel_status check_and_free(reel_module module) {
+    const reel_status status = reel_check(module);
+    reel_module_free(module);
+    return status;
+}
+
+static reel_status build_layers(void) {
+    return check_and_free(build());
+}
+
+static reel_status build_resnet(void) {
+    return check_and_free(reel_resnet_new(20, 10, NULL));
+}
+
+static reel_status clone(void) {
+    return check_and_free(reel_module_clone(model));
+}
+
+static reel_status initialise(void) {
+    return reel_module_init(model, 1);
+}
+
+static reel_status cast(void) {
+    return reel_module_cast(model, REEL_BFLOAT16);
+}
+
+static reel_status summarise(void) {
+    char text[2048];
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    const reel_status status = reel_module_summary(model, REEL_SHAPE(2, 2, 3, 3), stream);
+    fclose(stream);
+    return status;
+}
+
+static reel_status schedule(void) {
+    const reel_optimizer sgd = reel_sgd_new(model, 1, NULL);
+    const reel_schedule warmup = reel_warmup_schedule_new(sgd, 2);
+    const reel_status status = reel_schedule_step(warmup);
+    reel_schedule_free(warmup);
+    reel_optimizer_free(sgd);
+    return status;
+}
+
+static reel_tensor forward_on(reel_tape tape) {
+    return reel_forward(tape, model, noise(tape, REEL_SHAPE(2, 2, 3, 3), 0));
+}
+
+static reel_status forward(reel_mode mode) {
+    const reel_tape tape = reel_tape_new(mode, &(reel_tape_config){.threads = 1});
+    const reel_status status = reel_check(forward_on(tape));
+    reel_tape_free(tape);
+    return status;
+}
+
+static reel_status evaluate(void) {
+    return forward(REEL_EVAL);
+}
+
+static reel_status update_statistics(void) {
+    return forward(REEL_TRAIN);
+}
+
+// Only the step's status is looked at. The statistics are left, as a forward may change them.
+static reel_status step(void) {
+    const reel_tape tape =
+        reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1, .update_statistics = REEL_OFF});
+    const reel_tensor loss = reel_sum(tape, forward_on(tape), REEL_ALL_AXES, false);
+    if (!reel_backward(tape, loss)) reel_clip_gradient_norm(tape, model, 0.1);
+    const reel_status status = reel_optimizer_step(adam, tape);
+    reel_tape_free(tape);
+    return status;
+}
+
+static reel_status (*const calls[])(void) = {
+    build_layers, build_resnet, clone,    initialise,        cast,
+    summarise,    schedule,     evaluate, update_statistics, step};
+
+START_TEST(any_allocation_may_fail) {
+    set_up();
+    ASSERT_OK(calls[_i]());
+    const uint64_t after = module_hash(model);
+    tear_down();
+
+    // A new model each time, since a call that is tried again may need fewer allocations.
+    bool ran_out = true;
+    int64_t n = 0;
+    while (ran_out) {
+        set_up();
+        const uint64_t before = module_hash(model);
+        memory_fail_after(++n);
+        const reel_status status = calls[_i]();
+        ran_out = memory_fail_after(0) == 0;
+        if (ran_out && status) {
+            ASSERT_FAILS(status, REEL_ERROR_MEMORY, "out of memory");
+            ck_assert_uint_eq(module_hash(model), before);
+            if (calls[_i] != build_resnet) ASSERT_OK(calls[_i]());
+        } else {
+            ASSERT_OK(status);
+        }
+        ck_assert_uint_eq(module_hash(model), after);
+        tear_down();
+    }
+    ck_assert_int_gt(n, 1);
+}
+END_TEST
+
+TESTS {
+    tcase_add_loop_test(tests, any_allocation_may_fail, 0, REEL_COUNT(calls));
+}
