@@ -17,6 +17,7 @@ file(GENERATE OUTPUT suites.inc CONTENT "${suites}")
 add_executable(reel-tests ${sources})
 target_include_directories(reel-tests PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(reel-tests PRIVATE reel_internals PkgConfig::CHECK)
+add_dependencies(reel-tests mnist resnet reel-replay reel-bench)
 # Check's macros pass a spare argument to their formats. Tests need not be fast, only quick to build.
 target_compile_options(reel-tests PRIVATE -O1 -Wno-format-extra-args)
 

@@ -1,0 +1,102 @@
+#include "command.h"
+
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <time.h>
+
+void die(const char *format, ...) {
+    fflush(stdout);
+    va_list arguments;
+    va_start(arguments, format);
+    verrx(EXIT_FAILURE, format, arguments);
+}
+
+void must(reel_status status) {
+    if (status) die("%s", reel_last_error());
+}
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void print_flag(const Flag *flag) {
+    char form[64];
+    snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
+    printf("  %-20s %s\n", form, flag->help);
+}
+
+static void print_help(const Command *command) {
+    printf("usage: %s", program_invocation_short_name);
+    if (command->operand) printf(" %s", command->operand);
+    printf(" [flags]\n\n%s\n\n", command->about);
+    for (size_t i = 0; i < command->flag_count; i++) print_flag(&command->flags[i]);
+    print_flag(&(Flag){"help", NULL, "print this text"});
+}
+
+static void set_number(const Flag *flag, const char *text) {
+    char *end;
+    bool in_range;
+    errno = 0;
+    if (flag->integer) {
+        *flag->integer = strtoll(text, &end, 10);
+        in_range = *flag->integer >= flag->min && *flag->integer <= flag->max;
+    } else {
+        *flag->real = strtod(text, &end);
+        in_range = *flag->real >= (double)flag->min && *flag->real <= (double)flag->max;
+    }
+    if (errno || *end || !in_range || isspace((unsigned char)*text))
+        die("--%s takes a %s from %" PRId64 " to %" PRId64 ", not \"%s\"", flag->name,
+            flag->integer ? "whole number" : "number", flag->min, flag->max, text);
+}
+
+static void set_flag(const Flag *flag, const char *text) {
+    if (flag->on) {
+        *flag->on = true;
+    } else if (!*text) {
+        die("--%s was given an empty value", flag->name);
+    } else if (flag->text) {
+        *flag->text = text;
+    } else if (flag->device) {
+        must(reel_device_parse(text, flag->device));
+        must(reel_device_status(*flag->device));
+    } else {
+        set_number(flag, text);
+    }
+}
+
+const char *parse_command(int argc, char **argv, const Command *command) {
+    enum { HELP = 'h', FIRST_FLAG = 256 };
+    struct option *options = calloc(command->flag_count + 2, sizeof *options);
+    if (!options) die("out of memory");
+    for (size_t i = 0; i < command->flag_count; i++) {
+        const Flag *flag = &command->flags[i];
+        options[i] = (struct option){flag->name, flag->on ? no_argument : required_argument, NULL,
+                                     FIRST_FLAG + (int)i};
+    }
+    options[command->flag_count] = (struct option){"help", no_argument, NULL, HELP};
+
+    int found;
+    while ((found = getopt_long(argc, argv, "h", options, NULL)) >= FIRST_FLAG)
+        set_flag(&command->flags[found - FIRST_FLAG], optarg);
+    free(options);
+    if (found == HELP) {
+        print_help(command);
+        exit(EXIT_SUCCESS);
+    }
+    if (found != -1) die("see --help"); // getopt_long has said what is wrong
+
+    const char *operand = NULL;
+    if (command->operand) {
+        if (optind == argc) die("%s is missing; see --help", command->operand);
+        operand = argv[optind++];
+    }
+    if (optind < argc) die("unexpected argument \"%s\"; see --help", argv[optind]);
+    return operand;
+}

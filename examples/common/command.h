@@ -1,0 +1,39 @@
+// The command line of a program: its flags, its help, and its way of giving up.
+#ifndef COMMON_COMMAND_H
+#define COMMON_COMMAND_H
+
+#include <reel/reel.h>
+
+// One of the five pointers is set. It keeps its value unless the flag is given.
+typedef struct {
+    const char *name;  // without the dashes
+    const char *value; // what the help calls its value; NULL for a switch
+    const char *help;
+    bool *on;
+    const char **text;
+    int64_t *integer;
+    double *real;
+    reel_device *device; // must be one that can be used here
+    int64_t min, max;    // for an integer or a real
+} Flag;
+
+typedef struct {
+    const char *about;
+    const char *operand; // what the help calls the one argument that is no flag, if there is one
+    const Flag *flags;
+    size_t flag_count;
+} Command;
+
+// Sets the flags and returns the operand. Exits after --help, and on anything it cannot accept.
+const char *parse_command(int argc, char **argv, const Command *command);
+
+// Prints a message and exits with status 1.
+_Noreturn void die(const char *format, ...) REEL_PRINTF(1, 2);
+
+// Dies with Reel's message unless the status is REEL_OK.
+void must(reel_status status);
+
+// Seconds on a clock that never goes back.
+double seconds_now(void);
+
+#endif

@@ -1,0 +1,29 @@
+#include "options.h"
+
+Options parse_options(int argc, char **argv, const char *about, Flag model_flag) {
+    Options o = {.epochs = 5, .max_steps = INT64_MAX};
+    const Flag flags[] = {
+        model_flag,
+        {"data", "DIR", "a folder of IDX files named as MNIST's (default: Debian's Fashion-MNIST)",
+         .text = &o.data},
+        {"epochs", "N", "passes over the training set (default 5)", .integer = &o.epochs, .min = 1,
+         .max = 1000000},
+        {"max-steps", "N", "stop at this step, counted from the start of the whole run",
+         .integer = &o.max_steps, .max = INT64_MAX},
+        {"batch", "N", "samples in a step (default: the model's own)", .integer = &o.batch,
+         .min = 1, .max = INT32_MAX},
+        {"seed", "N", "for the first weights and the order of samples (default 0)",
+         .integer = &o.seed, .max = INT64_MAX},
+        {"threads", "N", "results do not depend on it (default: one per core)",
+         .integer = &o.threads, .min = 1, .max = INT32_MAX},
+        {"device", "DEVICE", "cpu, cuda or cuda:N (default cpu)", .device = &o.device},
+        {"checkpoint", "FILE", "save the run there at the end", .text = &o.checkpoint},
+        {"save-every", "STEPS", "and also this often", .integer = &o.save_every, .min = 1,
+         .max = INT64_MAX},
+        {"resume", NULL, "continue from the checkpoint, if it exists", .on = &o.resume},
+    };
+    parse_command(argc, argv, &(Command){about, NULL, flags, REEL_COUNT(flags)});
+    if (o.resume && !o.checkpoint) die("--resume needs --checkpoint FILE");
+    if (o.save_every && !o.checkpoint) die("--save-every needs --checkpoint FILE");
+    return o;
+}

@@ -1,0 +1,23 @@
+// The flags that the training examples share.
+#ifndef COMMON_OPTIONS_H
+#define COMMON_OPTIONS_H
+
+#include "command.h"
+
+typedef struct {
+    const char *data; // NULL for Debian's Fashion-MNIST
+    int64_t epochs;
+    int64_t max_steps;
+    int64_t batch; // 0 unless given
+    int64_t seed;
+    int64_t threads; // 0 for one per core
+    reel_device device;
+    const char *checkpoint; // or NULL
+    int64_t save_every;     // 0 for only at the end
+    bool resume;
+} Options;
+
+// Reads those flags and the program's own, which chooses its model. Exits on bad input.
+Options parse_options(int argc, char **argv, const char *about, Flag model_flag);
+
+#endif

@@ -1,0 +1,21 @@
+// Running the built programs as a user would.
+#ifndef PROGRAMS_PROGRAM_H
+#define PROGRAMS_PROGRAM_H
+
+#include "support/test.h"
+
+typedef struct {
+    int status; // the exit status; a program that dies of a signal fails the test
+    char out[8192], err[4096];
+} Outcome;
+
+// Runs a program from the folder that holds the tests' own. Spaces part the line into arguments.
+Outcome run_program(const char *format, ...) REEL_PRINTF(1, 2);
+
+// It exited with 0, printed `words`, and complained of nothing.
+void assert_says(Outcome outcome, const char *words);
+
+// It exited with 1, and its complaint has `words`.
+void assert_refuses(Outcome outcome, const char *words);
+
+#endif
