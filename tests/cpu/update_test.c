@@ -1,0 +1,82 @@
+#include "cpu/rig.h"
+
+#include <string.h>
+
+enum { ITEMS = 70, WEIGHT = 0, GRADIENT, FIRST, SECOND, ROLES };
+
+static const UpdateRates rates = {0.125, 0.9};
+
+// Each role holds all the parameters, end to end.
+typedef struct {
+    Data role[ROLES], steps, rates;
+    UpdateItem items[ITEMS];
+} Parameters;
+
+static void draw_parameters(Rig *rig, int states, Parameters *drawn) {
+    int64_t total = 0;
+    for (int k = 0; k < ITEMS; k++) {
+        drawn->items[k] = (UpdateItem){k % 30 == 5 ? 9001 : RIG_PICK(rig, 1, 10, 16, 77, 500)};
+        total += drawn->items[k].count;
+    }
+    for (int role = 0; role < ROLES; role++) drawn->role[role] = rig_normal(rig, total);
+    for (int64_t i = 0; i < total; i++)
+        data_set(drawn->role[SECOND], i, 0.1 + fabs(data_get(drawn->role[SECOND], i)));
+    drawn->steps = rig_output(rig, REEL_INT64, ITEMS);
+    drawn->rates = rig_output(rig, REEL_FLOAT64, 2);
+    memcpy(host(drawn->rates.buffer), &rates, sizeof rates);
+    for (size_t k = 0, offset = 0; k < ITEMS; k++) {
+        UpdateItem *item = &drawn->items[k];
+        Buffer *buffers[] = {&item->weight, &item->gradient, &item->state[0], &item->state[1]};
+        for (int role = 0; role < FIRST + states; role++)
+            buffers[role]->address = drawn->role[role].buffer.address + offset;
+        item->steps.address = drawn->steps.buffer.address + k * sizeof(int64_t);
+        data_set(drawn->steps, (int64_t)k, (double)k);
+        offset += (size_t)item->count * reel_dtype_size(rig->dtype);
+    }
+}
+
+static void plain_update(UpdateRule rule, double step, double value[ROLES]) {
+    double g = value[GRADIENT];
+    if (rule.kind == UPDATE_ADAMW)
+        value[WEIGHT] *= 1 - rates.rate * rule.decay;
+    else
+        g += rule.decay * value[WEIGHT];
+    if (rule.kind == UPDATE_ADAM || rule.kind == UPDATE_ADAMW) {
+        value[FIRST] = rates.momentum * value[FIRST] + (1 - rates.momentum) * g;
+        value[SECOND] = rule.beta2 * value[SECOND] + (1 - rule.beta2) * g * g;
+        g = value[FIRST] / (1 - pow(rates.momentum, step)) /
+            (sqrt(value[SECOND] / (1 - pow(rule.beta2, step))) + rule.eps);
+    } else if (rule.kind != UPDATE_SGD) {
+        value[FIRST] = rates.momentum * value[FIRST] + g;
+        g = rule.kind == UPDATE_NESTEROV ? g + rates.momentum * value[FIRST] : value[FIRST];
+    }
+    value[WEIGHT] -= rates.rate * g;
+}
+
+START_TEST(every_rule_matches_a_plain_loop_over_many_parameters) {
+    for (Rig rig = {.cases = 10}; rig_next(&rig);) {
+        const UpdateRule rule = {(UpdateKind)(rig.number / 2), 0.1, 0.99, 1e-3};
+        Parameters drawn, before;
+        const Draws start = rig.draws;
+        draw_parameters(&rig, (int[]){0, 1, 1, 2, 2}[rule.kind], &drawn);
+        rig.draws = start;
+        draw_parameters(&rig, 0, &before);
+        RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, ITEMS);
+        for (int64_t k = 0, at = 0; k < ITEMS; k++) {
+            ASSERT_SAME(&rig, drawn.steps, k, (double)k + 1);
+            for (int64_t i = 0; i < drawn.items[k].count; i++, at++) {
+                double value[ROLES];
+                for (int role = 0; role < ROLES; role++)
+                    value[role] = data_get(before.role[role], at);
+                plain_update(rule, (double)k + 1, value);
+                for (int role = 0; role < ROLES; role++)
+                    ASSERT_CLOSE(&rig, drawn.role[role], at, value[role], 4, 1 + fabs(value[role]));
+            }
+        }
+    }
+}
+END_TEST
+
+TESTS {
+    tcase_add_test(tests, every_rule_matches_a_plain_loop_over_many_parameters);
+}
