@@ -16,6 +16,7 @@ file(GENERATE OUTPUT suites.inc CONTENT "${suites}")
 
 add_executable(reel-tests ${sources})
 target_include_directories(reel-tests PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(reel-tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(reel-tests PRIVATE reel_internals PkgConfig::CHECK)
 add_dependencies(reel-tests mnist resnet reel-replay reel-bench)
 # Check's macros pass a spare argument to their formats. Tests need not be fast, only quick to build.

@@ -118,8 +118,9 @@ START_TEST(every_order_is_equally_likely) {
         counts[order.sample[0]][order.sample[1]]++;
     }
     double chi_square = 0;
-    for (int i = 0; i < 9; i++) {
-        if (i / 3 != i % 3) chi_square += pow(counts[i / 3][i % 3] - EACH, 2) / EACH;
+    for (int first = 0; first < 3; first++) {
+        for (int gap = 1; gap < 3; gap++)
+            chi_square += pow(counts[first][(first + gap) % 3] - EACH, 2) / EACH;
     }
     ck_assert_double_lt(chi_square, 20.5); // the 0.999 quantile for 5 degrees of freedom
     reel_loader_free(loader);
