@@ -33,7 +33,7 @@ static Cut cut_of(const Lanes *lanes) {
     Cut cut = {*lanes, rows_per_line(lanes), divide_up(lanes->inner, MAX_LINE)};
     const int64_t lines = divide_up(lanes->length, cut.rows_per_line);
     const int64_t wanted = min64(divide_up(lines, MIN_LINES), MAX_THREADS);
-    cut.stretch_rows = round_up(divide_up(lines, wanted), 4) * cut.rows_per_line;
+    cut.stretch_rows = round_up(divide_up(lines, wanted), LINES_AT_ONCE) * cut.rows_per_line;
     cut.stretches = divide_up(lanes->length, cut.stretch_rows);
     return cut;
 }

@@ -35,6 +35,27 @@ typedef struct {
 
 reel_status columns_reduce(Context *context, const Lanes *lanes, const ColumnReduction *reduction);
 
+// Gathering this many lines at once spares loads and stores of the totals. They are taken from as
+// many parts of the run, since the processor fetches ahead well only along steady streams.
+enum { LINES_AT_ONCE = 4 };
+
+// Runs the statement once for each Lines `group`, whose count is LINES_AT_ONCE or, for those left
+// over, 1. The count is a constant to the compiler.
+#define FOR_LINE_GROUPS(lines, statement)                                                          \
+    do {                                                                                           \
+        const int64_t part = (lines).count / LINES_AT_ONCE;                                        \
+        for (int64_t line = 0; line < part; line++) {                                              \
+            const Lines group = {(lines).offset + line * (lines).stride, part * (lines).stride,    \
+                                 LINES_AT_ONCE, (lines).width, (lines).column};                    \
+            statement;                                                                             \
+        }                                                                                          \
+        for (int64_t line = part * LINES_AT_ONCE; line < (lines).count; line++) {                  \
+            const Lines group = {(lines).offset + line * (lines).stride, 0, 1, (lines).width,      \
+                                 (lines).column};                                                  \
+            statement;                                                                             \
+        }                                                                                          \
+    } while (0)
+
 // NaN wins.
 static inline double larger(double a, double b) {
     return b > a || b != b ? b : a;

@@ -13,9 +13,6 @@ enum { MEAN, SCALE, SHIFT, D_MEAN, D_SLOPE, COEFFICIENTS };
 // gradient is worked out beforehand, a few lines at a time.
 typedef enum { D_GIVEN, D_RELU_OF_X, D_RELU_OF_Y } Source;
 
-// Totals are loaded and stored once for this many lines.
-enum { LINES_AT_ONCE = 4 };
-
 typedef struct {
     const NormArguments *norm;
     const NormGradient *gradient;

@@ -12,24 +12,22 @@ static void TYPED(find_d)(const NormJob *job, Real *d, int64_t at, int64_t width
     VARIANT(TYPED(activation_gradient))(job->norm->activation, d, g, y ? y + at : g, width);
 }
 
-ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines lines, int64_t line,
-                                   int count, Totals totals) {
-    const TYPED(Coefficients) channel = TYPED(coefficients_of)(job, lines);
-    const int64_t start = lines.offset + line * lines.stride;
+ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines group, Totals totals) {
+    const TYPED(Coefficients) channel = TYPED(coefficients_of)(job, group);
     const Real *x = host(job->norm->x), *y = host(job->gradient->y);
-    const Real *g = (const Real *)host(job->gradient->gradient) + start;
-    int64_t g_stride = lines.stride;
+    const Real *g = (const Real *)host(job->gradient->gradient) + group.offset;
+    int64_t g_stride = group.stride;
     Real given[LINES_AT_ONCE * MAX_LINE];
     if (source == D_GIVEN && job->norm->activation.kind != REEL_IDENTITY) {
-        for (int k = 0; k < count; k++)
-            TYPED(find_d)(job, given + k * lines.width, start + k * lines.stride, lines.width);
+        for (int k = 0; k < group.count; k++) TYPED(find_d)
+        (job, given + k * group.width, group.offset + k * group.stride, group.width);
         g = given;
-        g_stride = lines.width;
+        g_stride = group.width;
     }
-    INDEPENDENT for (int64_t i = 0; i < lines.width; i++) {
+    INDEPENDENT for (int64_t i = 0; i < group.width; i++) {
         Real sum = 0, product_sum = 0;
-        for (int k = 0; k < count; k++) {
-            const int64_t at = start + k * lines.stride + i;
+        for (int k = 0; k < group.count; k++) {
+            const int64_t at = group.offset + k * group.stride + i;
             const Real d = TYPED(d_of)(source, g[k * g_stride + i], channel, i, x, y, at);
             sum += d;
             product_sum += d * (x[at] - channel.mean[i]);
@@ -39,20 +37,14 @@ ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines line
     }
 }
 
-ALWAYS_INLINE void TYPED(gather_sums_as)(const NormJob *job, Source source, Lines lines,
-                                         Totals totals) {
-    int64_t line = 0;
-    for (; line + LINES_AT_ONCE <= lines.count; line += LINES_AT_ONCE)
-        TYPED(add_sums)(job, source, lines, line, LINES_AT_ONCE, totals);
-    for (; line < lines.count; line++) TYPED(add_sums)(job, source, lines, line, 1, totals);
-}
-
 static void TYPED(gather_sums)(const void *job, Lines lines, Totals totals) {
-    switch (source_of(job)) {
-    case D_GIVEN: TYPED(gather_sums_as)(job, D_GIVEN, lines, totals); break;
-    case D_RELU_OF_X: TYPED(gather_sums_as)(job, D_RELU_OF_X, lines, totals); break;
-    case D_RELU_OF_Y: TYPED(gather_sums_as)(job, D_RELU_OF_Y, lines, totals); break;
-    }
+    const Source source = source_of(job);
+    if (source == D_GIVEN)
+        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_GIVEN, group, totals));
+    else if (source == D_RELU_OF_X)
+        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_RELU_OF_X, group, totals));
+    else
+        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_RELU_OF_Y, group, totals));
 }
 
 static void TYPED(finish_sums)(const void *argument, int64_t first, int64_t count, Totals totals) {

@@ -1,9 +1,9 @@
-ALWAYS_INLINE void TYPED(add_moments)(const Real *x, Lines lines, int count, const double *pivot,
+ALWAYS_INLINE void TYPED(add_moments)(const Real *x, Lines group, const double *pivot,
                                       Totals totals) {
-    INDEPENDENT for (int64_t i = 0; i < lines.width; i++) {
+    INDEPENDENT for (int64_t i = 0; i < group.width; i++) {
         double sum = totals[0][i], squares = totals[1][i];
-        for (int k = 0; k < count; k++) {
-            const double distance = x[k * lines.stride + i] - pivot[i];
+        for (int k = 0; k < group.count; k++) {
+            const double distance = x[k * group.stride + i] - pivot[i];
             sum += distance;
             squares += distance * distance;
         }
@@ -19,12 +19,7 @@ static void TYPED(gather_moments)(const void *job, Lines lines, Totals totals) {
     double pivot[MAX_LINE];
     for (int64_t i = 0; i < lines.width; i++)
         pivot[i] = i < norm->channels ? x[lines.column + i] : pivot[i - norm->channels];
-    int64_t line = 0;
-    for (; line + LINES_AT_ONCE <= lines.count; line += LINES_AT_ONCE)
-        TYPED(add_moments)
-        (x + lines.offset + line * lines.stride, lines, LINES_AT_ONCE, pivot, totals);
-    for (; line < lines.count; line++)
-        TYPED(add_moments)(x + lines.offset + line * lines.stride, lines, 1, pivot, totals);
+    FOR_LINE_GROUPS(lines, TYPED(add_moments)(x + group.offset, group, pivot, totals));
 }
 
 static void TYPED(finish_moments)(const void *job, int64_t first, int64_t count, Totals totals) {

@@ -12,32 +12,23 @@ static void TYPED(reduce_lanes)(const void *argument, int64_t first, int64_t end
     }
 }
 
-// Four lines at a time, which spares loads and stores of the totals.
-ALWAYS_INLINE void TYPED(gather_as)(ReduceKind kind, const Real *x, Lines lines, double *totals) {
-    int64_t line = 0;
-    for (; line + 4 <= lines.count; line += 4) {
-        const Real *at = x + line * lines.stride;
-        INDEPENDENT for (int64_t i = 0; i < lines.width; i++) {
-            double total = totals[i];
-            for (int k = 0; k < 4; k++)
-                total = joined(kind, total, term(kind, at[k * lines.stride + i]));
-            totals[i] = total;
-        }
-    }
-    for (; line < lines.count; line++) {
-        INDEPENDENT for (int64_t i = 0; i < lines.width; i++) totals[i] =
-            joined(kind, totals[i], term(kind, x[line * lines.stride + i]));
+ALWAYS_INLINE void TYPED(add_lines)(ReduceKind kind, const Real *x, Lines group, double *totals) {
+    INDEPENDENT for (int64_t i = 0; i < group.width; i++) {
+        double total = totals[i];
+        for (int k = 0; k < group.count; k++)
+            total = joined(kind, total, term(kind, x[group.offset + k * group.stride + i]));
+        totals[i] = total;
     }
 }
 
 static void TYPED(gather)(const void *argument, Lines lines, Totals totals) {
     const ReduceJob *job = argument;
-    const Real *x = (const Real *)job->x + lines.offset;
-    switch (job->kind) {
-    case REDUCE_MAX: TYPED(gather_as)(REDUCE_MAX, x, lines, totals[0]); break;
-    case REDUCE_SUM_OF_SQUARES: TYPED(gather_as)(REDUCE_SUM_OF_SQUARES, x, lines, totals[0]); break;
-    default: TYPED(gather_as)(REDUCE_SUM, x, lines, totals[0]);
-    }
+    if (job->kind == REDUCE_MAX)
+        FOR_LINE_GROUPS(lines, TYPED(add_lines)(REDUCE_MAX, job->x, group, totals[0]));
+    else if (job->kind == REDUCE_SUM_OF_SQUARES)
+        FOR_LINE_GROUPS(lines, TYPED(add_lines)(REDUCE_SUM_OF_SQUARES, job->x, group, totals[0]));
+    else
+        FOR_LINE_GROUPS(lines, TYPED(add_lines)(REDUCE_SUM, job->x, group, totals[0]));
 }
 
 static void TYPED(finish)(const void *argument, int64_t first, int64_t count, Totals totals) {
