@@ -1,5 +1,6 @@
 #include "cpu/rig.h"
 
+#include <float.h>
 #include <string.h>
 
 enum { ITEMS = 70, WEIGHT = 0, GRADIENT, FIRST, SECOND, ROLES };
@@ -77,6 +78,22 @@ START_TEST(every_rule_matches_a_plain_loop_over_many_parameters) {
 }
 END_TEST
 
+START_TEST(states_decay_to_zero_and_not_into_denormals) {
+    for (Rig rig = {.cases = 4}; rig_next(&rig);) {
+        const double least = rig.dtype == REEL_FLOAT32 ? FLT_MIN : DBL_MIN;
+        const UpdateRule rule = {UPDATE_ADAM, 0, 0.5, rig.number < 2 ? 1e-8 : 0};
+        Parameters drawn;
+        draw_parameters(&rig, 2, &drawn);
+        for (int role = 0; role < ROLES; role++)
+            data_set(drawn.role[role], 0, role < FIRST ? 0 : least);
+        RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, 1);
+        ASSERT_SAME(&rig, drawn.role[FIRST], 0, 0);
+        ASSERT_SAME(&rig, drawn.role[SECOND], 0, rule.eps > 0 ? 0 : least / 2);
+    }
+}
+END_TEST
+
 TESTS {
+    tcase_add_test(tests, states_decay_to_zero_and_not_into_denormals);
     tcase_add_test(tests, every_rule_matches_a_plain_loop_over_many_parameters);
 }

@@ -45,17 +45,23 @@ ALWAYS_INLINE float horner(float x, const float *terms, int count) {
     return sum;
 }
 
+// Where `?:` would give the compiler branches, which it multiplies until it cannot vectorise them.
+ALWAYS_INLINE float pick(bool condition, float yes, float no) {
+    const uint32_t mask = -(uint32_t)condition;
+    return float_of_bits((bits_of_float(yes) & mask) | (bits_of_float(no) & ~mask));
+}
+
 // Both keep a NaN.
 ALWAYS_INLINE float at_most(float x, float limit) {
-    return x > limit ? limit : x;
+    return pick(x > limit, limit, x);
 }
 
 ALWAYS_INLINE float at_least(float x, float limit) {
-    return x < limit ? limit : x;
+    return pick(x < limit, limit, x);
 }
 
 ALWAYS_INLINE float power_of_two(int32_t exponent) {
-    return float_of_bits((uint32_t)(exponent + 127) << 23);
+    return float_of_bits(((uint32_t)exponent + 127) << 23);
 }
 
 // In two steps, so that the result may overflow or be denormal.
@@ -76,7 +82,8 @@ ALWAYS_INLINE Exponential exponential(float x, float tail) {
     const float r = x - n * LN2_HEAD + tail - n * LN2_TAIL;
     const float curve =
         POLYNOMIAL(r, 0.49999997F, 0.16666546F, 0.041667435F, 0.008366259F, 0.0013870646F);
-    return (Exponential){r + r * r * curve, (int16_t)bits_of_float(shifted)};
+    return (Exponential){r + r * r * curve,
+                         (int32_t)(bits_of_float(shifted) - bits_of_float(rounder))};
 }
 
 // Adding this changes nothing, not even the sign of a zero, so the compiler drops it.
@@ -92,27 +99,27 @@ ALWAYS_INLINE float expm1_f32(float x) {
     const float half =
         power_of_two(e.exponent - 1); // the whole may overflow when the result does not
     const float result = 2 * (half * e.excess + (half - 0.5F));
-    return fabsf(x) < 0x1p-25F ? x : result;
+    return pick(fabsf(x) < 0x1p-25F, x, result);
 }
 
 ALWAYS_INLINE float log_f32(float x) {
     const bool denormal = x < FLT_MIN;
-    const uint32_t bits = bits_of_float(denormal ? x * 0x1p24F : x);
+    const uint32_t bits = bits_of_float(pick(denormal, x * 0x1p24F, x));
     // x = (1 + f) * 2^n, with 1 + f between the roots of 1/2 and 2.
     const uint32_t step = (bits - bits_of_float(0.70710678F)) & 0xFF800000;
     const float f = float_of_bits(bits - step) - 1;
-    const float n = (float)((int32_t)step >> 23) - (denormal ? 24.0F : 0.0F);
+    const float n = (float)((int32_t)step >> 23) - pick(denormal, 24, 0);
     const float curve = POLYNOMIAL(f, -0.49999988F, 0.33333325F, -0.250016F, 0.20002F, -0.16608763F,
                                    0.14181219F, -0.13244689F, 0.12908499F, -0.07622862F);
     const float result = n * LN2_HEAD + (f + (f * f * curve + n * LN2_TAIL));
-    const float unusual = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-    return (x > 0) & (x < INFINITY) ? result : unusual;
+    const float unusual = pick(x == 0, -INFINITY, pick(x < 0, NAN, x));
+    return pick((x > 0) & (x < INFINITY), result, unusual);
 }
 
 ALWAYS_INLINE float log1p_f32(float x) {
     const float sum = 1 + x, lost = x - (sum - 1);
-    const float result = log_f32(sum) + (lost == 0 ? 0 : lost / sum);
-    return (sum == 1) | (x == INFINITY) ? x : result;
+    const float result = log_f32(sum) + pick(lost == 0, 0, lost / sum);
+    return pick((sum == 1) | (x == INFINITY), x, result);
 }
 
 ALWAYS_INLINE float tanh_f32(float x) {
@@ -134,7 +141,7 @@ ALWAYS_INLINE float positive_erfc(float x) {
 
 ALWAYS_INLINE float erfc_f32(float x) {
     const float beyond = positive_erfc(at_most(fabsf(x), 10.1F));
-    return x < 0 ? 2 - beyond : beyond;
+    return pick(x < 0, 2 - beyond, beyond);
 }
 
 ALWAYS_INLINE float erf_f32(float x) {
@@ -143,7 +150,7 @@ ALWAYS_INLINE float erf_f32(float x) {
         size + size * POLYNOMIAL(size * size, 0.12837917F, -0.37612626F, 0.11283579F, -0.026853347F,
                                  0.005187162F, -0.0007997853F, 7.806903e-05F);
     const float far = 1 - positive_erfc(size);
-    return copysignf(size < 1 ? near : far, x);
+    return copysignf(pick(size < 1, near, far), x);
 }
 
 #endif

@@ -15,6 +15,9 @@ typedef struct {
     int64_t start[GROUP + 1];
 } UpdateJob;
 
+#define least_normal_f32 FLT_MIN
+#define least_normal_f64 DBL_MIN
+
 #define FACTOR_VARIABLE(name) const Real name = (Real)factors->name;
 
 #define RULE_CASE(kind, states, statements)                                                        \
@@ -24,8 +27,8 @@ typedef struct {
             Real m = (states) > 0 ? first_state[i] : 0, v = (states) > 1 ? second_state[i] : 0;    \
             statements;                                                                            \
             weight[i] = w;                                                                         \
-            if ((states) > 0) first_state[i] = m;                                                  \
-            if ((states) > 1) second_state[i] = v;                                                 \
+            if ((states) > 0) first_state[i] = FABS(m) < least_m ? 0 : m;                          \
+            if ((states) > 1) second_state[i] = FABS(v) < least_v ? 0 : v;                         \
         }                                                                                          \
         break;
 
