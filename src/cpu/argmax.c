@@ -1,6 +1,5 @@
 #include "cpu/argmax.h"
 
-#include "cpu/kernels/simd.h"
 #include "cpu/ranges.h"
 #include "tensor/convert.h"
 
@@ -16,15 +15,26 @@ typedef struct {
 } ArgmaxJob;
 
 // A number that orders as the element does, with every NaN above all else.
-ALWAYS_INLINE int64_t rank_of(reel_dtype dtype, const void *x, int64_t i) {
+static int64_t rank_of(reel_dtype dtype, const void *x, int64_t i) {
     if (dtype == REEL_INT64) return ((const int64_t *)x)[i];
     const double value = read_double(dtype, x, i), size = fabs(value);
     int64_t bits;
     memcpy(&bits, &size, sizeof bits);
-    return isnan(value) ? INT64_MAX : value < 0 ? -bits : bits;
+    return isnan(value) ? INT64_MAX : bits * (1 - 2 * (value < 0)); // no branch on the sign
 }
 
-ALWAYS_INLINE void search_group(const ArgmaxJob *job, reel_dtype dtype, int64_t group) {
+static int64_t search_floats(const float *x, int64_t count) {
+    int64_t place = 0;
+    float best = x[0];
+    for (int64_t i = 1; i < count && !isnan(best); i++) {
+        if (x[i] <= best) continue;
+        best = x[i];
+        place = i;
+    }
+    return place;
+}
+
+static void search_group(const ArgmaxJob *job, int64_t group) {
     const Lanes lanes = job->lanes;
     const int64_t outer = group / job->groups, column = group % job->groups * GROUP;
     const int64_t count = min64(GROUP, lanes.inner - column);
@@ -32,7 +42,7 @@ ALWAYS_INLINE void search_group(const ArgmaxJob *job, reel_dtype dtype, int64_t 
     int64_t best[GROUP], *out = job->out + outer * lanes.inner + column;
     for (int64_t row = 0; row < lanes.length; row++) {
         for (int64_t i = 0; i < count; i++) {
-            const int64_t rank = rank_of(dtype, job->x, start + row * lanes.inner + i);
+            const int64_t rank = rank_of(job->dtype, job->x, start + row * lanes.inner + i);
             if (row > 0 && rank <= best[i]) continue;
             best[i] = rank;
             out[i] = row;
@@ -43,10 +53,11 @@ ALWAYS_INLINE void search_group(const ArgmaxJob *job, reel_dtype dtype, int64_t 
 static void search_groups(const void *argument, int64_t first, int64_t end) {
     const ArgmaxJob *job = argument;
     for (int64_t group = first; group < end; group++) {
-        if (job->dtype == REEL_FLOAT32)
-            search_group(job, REEL_FLOAT32, group);
+        const int64_t length = job->lanes.length;
+        if (job->dtype == REEL_FLOAT32 && job->lanes.inner == 1)
+            job->out[group] = search_floats((const float *)job->x + group * length, length);
         else
-            search_group(job, job->dtype, group);
+            search_group(job, group);
     }
 }
 

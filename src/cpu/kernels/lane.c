@@ -1,8 +1,7 @@
 #include "cpu/kernels/lane.h"
 
 #include "cpu/columns.h"
-#include "cpu/kernels/activate.h"
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/elementary.h"
 
 typedef enum { FOLD_SUM, FOLD_DOT, FOLD_MAX } Fold;
 

@@ -12,12 +12,13 @@ static void TYPED(find_d)(const NormJob *job, Real *d, int64_t at, int64_t width
     VARIANT(TYPED(activation_gradient))(job->norm->activation, d, g, y ? y + at : g, width);
 }
 
-ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines group, Totals totals) {
+ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines group, Real *given,
+                                   Totals totals) {
     const TYPED(Coefficients) channel = TYPED(coefficients_of)(job, group);
     const Real *x = host(job->norm->x), *y = host(job->gradient->y);
     const Real *g = (const Real *)host(job->gradient->gradient) + group.offset;
     int64_t g_stride = group.stride;
-    Real given[LINES_AT_ONCE * MAX_LINE];
+
     if (source == D_GIVEN && job->norm->activation.kind != REEL_IDENTITY) {
         for (int k = 0; k < group.count; k++) TYPED(find_d)
         (job, given + k * group.width, group.offset + k * group.stride, group.width);
@@ -39,12 +40,13 @@ ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines grou
 
 static void TYPED(gather_sums)(const void *job, Lines lines, Totals totals) {
     const Source source = source_of(job);
+    Real given[LINES_AT_ONCE * MAX_LINE];
     if (source == D_GIVEN)
-        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_GIVEN, group, totals));
+        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_GIVEN, group, given, totals));
     else if (source == D_RELU_OF_X)
-        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_RELU_OF_X, group, totals));
+        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_RELU_OF_X, group, given, totals));
     else
-        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_RELU_OF_Y, group, totals));
+        FOR_LINE_GROUPS(lines, TYPED(add_sums)(job, D_RELU_OF_Y, group, given, totals));
 }
 
 static void TYPED(finish_sums)(const void *argument, int64_t first, int64_t count, Totals totals) {
