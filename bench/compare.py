@@ -81,9 +81,12 @@ def run(command: list[str]) -> Result | None:
         version = f"Reel {fields['reel']}" if "reel" in fields else f"PyTorch {fields['torch']}"
         figures = (fields[name] for name in ("parameters", "batch", "step_ms", "peak_rss_mib"))
         return Result(version, *figures)
-    except (OSError, subprocess.CalledProcessError, ValueError, LookupError) as error:
-        print(f"no result from `{shlex.join(command)}`: {error}", file=sys.stderr)
-        return None
+    except subprocess.CalledProcessError as error:
+        reason = f"exit status {error.returncode}"
+    except (OSError, ValueError, LookupError) as error:
+        reason = f"{type(error).__name__}: {error}"
+    print(f"no result from `{shlex.join(command)}`: {reason}", file=sys.stderr)
+    return None
 
 
 def measure(args: argparse.Namespace, workload: str) -> dict[str, Result]:

@@ -72,9 +72,9 @@ static void set_flag(const Flag *flag, const char *text) {
 }
 
 const char *parse_command(int argc, char **argv, const Command *command) {
-    enum { HELP = 'h', FIRST_FLAG = 256 };
-    struct option *options = calloc(command->flag_count + 2, sizeof *options);
-    if (!options) die("out of memory");
+    enum { MAX_FLAGS = 62, HELP = 'h', FIRST_FLAG = 256 };
+    if (command->flag_count > MAX_FLAGS) die("a program can have at most %d flags", MAX_FLAGS);
+    struct option options[MAX_FLAGS + 2] = {0}; // then --help, and zeros to end the list
     for (size_t i = 0; i < command->flag_count; i++) {
         const Flag *flag = &command->flags[i];
         options[i] = (struct option){flag->name, flag->on ? no_argument : required_argument, NULL,
@@ -85,7 +85,6 @@ const char *parse_command(int argc, char **argv, const Command *command) {
     int found;
     while ((found = getopt_long(argc, argv, "h", options, NULL)) >= FIRST_FLAG)
         set_flag(&command->flags[found - FIRST_FLAG], optarg);
-    free(options);
     if (found == HELP) {
         print_help(command);
         exit(EXIT_SUCCESS);
