@@ -17,8 +17,9 @@ typedef struct {
 // One instruction set's algorithms, through which tests and benchmarks reach each of them.
 typedef struct ConvAlgorithms {
     const ConvAlgorithm *const *all; // ends with NULL
-    const ConvAlgorithm *(*pick)(const Context *context, ConvPass pass,
-                                 const ConvArguments *arguments);
+    const ConvAlgorithm *(*pick)(ConvPass pass, const ConvArguments *arguments);
+    // Keeps the multiply-add units full, to measure their peak. Returns how many it did.
+    int64_t (*multiply_adds)(int64_t rounds);
 } ConvAlgorithms;
 
 static inline int64_t volume(const int64_t sizes[SPATIAL_AXES]) {

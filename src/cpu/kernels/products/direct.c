@@ -64,6 +64,10 @@ static void convolve_box(const void *argument, int64_t chunk, void *memory) {
     const int64_t group = chunk / s->across % s->groups, box = chunk / s->across / s->groups;
     const Share panels = share_of(s->panels, s->across, chunk % s->across);
     fill_group_window(s, windows, box, group, panels, scratch->window);
+    const int64_t parts =
+        windows->phases * divide_up(windows->taps * s->depth, windows->phases * DEPTH);
+    Lookahead lookahead = next_box(s, windows, box, chunk,
+                                   divide_up(windows->box, TALL) * parts * panels.count, false);
     for (int64_t phase = 0; phase < windows->phases; phase++) {
         VARIANT(window_positions)(windows, box, phase, &scratch->positions);
         const int64_t first_tap = job->taps.starts[phase];
@@ -80,7 +84,8 @@ static void convolve_box(const void *argument, int64_t chunk, void *memory) {
                                           .c = windows->target + channel,
                                           .c_rows = scratch->positions.in_target,
                                           .by_column = s->depthwise,
-                                          .finish = &finish};
+                                          .finish = &finish,
+                                          .lookahead = &lookahead};
             VARIANT(multiply_panel)(&product);
         }
     }

@@ -52,6 +52,20 @@ static inline void fill_group_window(const Grouping *grouping, const Windows *wi
     VARIANT(window_fill)(windows, box, channels, window);
 }
 
+// A box's chunks each fetch a part of what the next reads.
+static inline Lookahead next_box(const Grouping *grouping, const Windows *windows, int64_t box,
+                                 int64_t chunk, int64_t tiles, bool reads_target) {
+    const int64_t parts = grouping->groups * grouping->across;
+    Lookahead lookahead = {0};
+    for (int i = 0; i <= reads_target; i++) {
+        const Share all = VARIANT(window_advance)(windows, box, i);
+        Share part = share_of(all.count, parts, chunk % parts);
+        part.first += all.first;
+        lookahead.streams[i] = stream_of(i ? windows->target : windows->source, part, tiles);
+    }
+    return lookahead;
+}
+
 static inline int64_t panel_columns(const Grouping *grouping, int64_t panel) {
     return min64(PANEL, grouping->columns - panel * PANEL);
 }

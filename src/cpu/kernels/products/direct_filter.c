@@ -10,7 +10,7 @@ typedef struct {
     Windows windows;
     Taps taps;
     int64_t rows, slices;
-    int64_t *c_rows;
+
     float *partials; // [slice][group][panel][rows][PANEL]
 } Job;
 
@@ -50,22 +50,25 @@ static void sum_slice(const void *argument, int64_t chunk, void *memory) {
     for (int64_t box = boxes.first; box < boxes.first + boxes.count; box++) {
         fill_group_window(s, &job->windows, box, group, panels, scratch->window);
         VARIANT(window_positions)(&job->windows, box, 0, &scratch->positions);
+        Lookahead lookahead =
+            next_box(s, &job->windows, box, chunk, divide_up(job->rows, TALL) * panels.count, true);
         for (int64_t i = 0; i < panels.count; i++) {
             const int64_t panel = panels.first + i, n = panel_columns(s, panel);
             pack_gradient(scratch->gradient,
                           job->windows.target + group * s->columns + panel * PANEL,
                           &scratch->positions, n);
             const PanelProduct product = {.m = job->rows,
-                                          .n = round_up(n, LANES),
+                                          .n = n,
                                           .k = scratch->positions.count,
                                           .a = scratch->window + (s->depthwise ? i * PANEL : 0),
                                           .a_rows = job->taps.steps,
                                           .a_steps = scratch->positions.in_window,
                                           .b = scratch->gradient,
                                           .c = partial_panel(job, slice, group, panel),
-                                          .c_rows = job->c_rows,
+
                                           .by_column = s->depthwise,
-                                          .accumulate = box > boxes.first};
+                                          .accumulate = box > boxes.first,
+                                          .lookahead = &lookahead};
             VARIANT(multiply_panel)(&product);
         }
     }
@@ -93,12 +96,9 @@ static reel_status sum_and_add(Context *context, Job *job) {
     const int64_t floats = job->slices * slice_floats(job);
     Block *block;
     Buffer memory;
-    TRY(scratch_allocate(context,
-                         (size_t)floats * sizeof(float) + (size_t)job->rows * sizeof(int64_t),
-                         &block, &memory));
+    TRY(scratch_allocate(context, (size_t)floats * sizeof(float), &block, &memory));
     job->partials = host(memory);
-    job->c_rows = (int64_t *)(job->partials + floats);
-    fill_offsets(job->c_rows, job->rows, PANEL);
+
     const reel_status status = run_with_scratch(
         context, job->slices * s->groups * s->across,
         (int64_t)(sizeof(Scratch) + (size_t)job->windows.floats * sizeof(float)), sum_slice, job);

@@ -1,6 +1,6 @@
 #include "cpu/kernels/products/panel.h"
 
-enum { TALL = 6, SHORT = 4, UNROLL = 4 };
+enum { SHORT = 4, FETCH_BYTES = PANEL * sizeof(float) / 4 };
 
 typedef Floats Sums[TALL][PANEL_VECTORS];
 
@@ -43,94 +43,102 @@ ALWAYS_INLINE void store_whole(const PanelProduct *p, int64_t first, Sums sums, 
     EACH_SUM(store(c + at[r] + v * LANES, sums[r][v]))
 }
 
-ALWAYS_INLINE void add_products(Sums sums, const float *const a[TALL], int64_t step, const float *b,
-                                int rows, int vectors, bool by_column) {
-    Floats right[PANEL_VECTORS];
-    UNROLLED for (int v = 0; v < vectors; v++) right[v] = load(b + v * LANES);
-    EACH_SUM(sums[r][v] +=
-             (by_column ? load(a[r] + step + v * LANES) : splat(a[r][step])) * right[v])
+ALWAYS_INLINE void store_packed(float *c, Sums sums, bool accumulate, int64_t present, int rows,
+                                int vectors) {
+    if (accumulate) EACH_SUM(if (r < present) sums[r][v] += load(c + r * PANEL + v * LANES))
+    EACH_SUM(if (r < present) store(c + r * PANEL + v * LANES, sums[r][v]))
 }
 
-// Rows past the last repeat it, and are dropped. Returns how far the fetching has got.
-ALWAYS_INLINE uintptr_t multiply_tile(const PanelProduct *p, int64_t first, uintptr_t fetch,
-                                      int rows, int vectors, bool by_column) {
-    const int64_t present = min64(rows, p->m - first);
-    const float *a[TALL];
-    UNROLLED for (int r = 0; r < rows; r++) {
-        a[r] = p->a + p->a_rows[first + (rows == TALL && r < TALL - 1 ? r : min64(r, present - 1))];
+// What is fixed when the loops below are compiled.
+typedef struct {
+    int vectors;
+    bool by_column, packed;
+} Shape;
+
+// Rows beyond those `present` repeat the last, and are dropped. Meanwhile a quarter of a panel as
+// deep as this one is fetched, from `next` on.
+ALWAYS_INLINE void multiply_tile(const PanelProduct *restrict p, int64_t first, int64_t present,
+                                 uintptr_t next, int rows, Shape shape) {
+    const int vectors = shape.vectors;
+    const float *a[TALL], *b = p->b;
+    UNROLLED for (int r = 0; r < rows; r++) a[r] = p->a + p->a_rows[first + min64(r, present - 1)];
+    if (p->lookahead) look_ahead(p->lookahead);
+    if (!shape.packed && first + 3 * TALL <= p->m) {
+        const int64_t *later = p->c_rows + first + 2 * TALL;
+        EACH_SUM(if (v * LANES % LINE == 0) fetch((uintptr_t)(p->c + later[r] + v * LANES)))
     }
     Sums sums;
     EACH_SUM(sums[r][v] = (Floats){0})
-    const float *b = p->b;
-    const int64_t *step = p->a_steps, *end = step + p->k;
-    for (int64_t left = p->k / UNROLL; left > 0; left--) {
-        __builtin_prefetch((const void *)fetch, 0, 2); // NOLINT(performance-no-int-to-ptr)
-        fetch += LINE * sizeof(float);
-        UNROLLED for (int l = 0; l < UNROLL; l++) {
-            add_products(sums, a, step[l], b + l * PANEL, rows, vectors, by_column);
-        }
-        step += UNROLL;
-        b += UNROLL * PANEL;
+    for (const int64_t *step = p->a_steps, *end = step + p->k; step < end; step++) {
+        fetch(next);
+        Floats right[PANEL_VECTORS];
+        UNROLLED for (int v = 0; v < vectors; v++) right[v] = load(b + v * LANES);
+        EACH_SUM(sums[r][v] +=
+                 (shape.by_column ? load(a[r] + *step + v * LANES) : splat(a[r][*step])) * right[v])
+        next += FETCH_BYTES;
+        b += PANEL;
     }
-    for (; step < end; step++, b += PANEL)
-        add_products(sums, a, *step, b, rows, vectors, by_column);
-
-    if (present == rows && p->n == vectors * LANES) {
+    if (shape.packed) {
+        store_packed(p->c + first * PANEL, sums, p->accumulate, present, rows, vectors);
+    } else if (present == rows && p->n == vectors * LANES) {
         store_whole(p, first, sums, rows, vectors);
     } else {
         float spilled[TALL * PANEL];
         EACH_SUM(store(spilled + r * PANEL + v * LANES, sums[r][v]))
         store_ragged(p, first, present, spilled);
     }
-    return fetch;
 }
 
 // Any even number of rows but 2 is some tall tiles and up to two short ones.
-ALWAYS_INLINE void multiply_rows(const PanelProduct *p, int vectors, bool by_column) {
-    const uintptr_t start = p->upcoming ? (uintptr_t)p->upcoming : (uintptr_t)(p->b + p->k * PANEL);
-    const uintptr_t end = p->upcoming ? UINTPTR_MAX : start + (size_t)p->k * PANEL * sizeof(float);
-    uintptr_t fetch = start;
+ALWAYS_INLINE void multiply_rows(const PanelProduct *restrict p, Shape shape) {
+    uintptr_t next = (uintptr_t)(p->b + p->k * PANEL);
+    const uintptr_t last = next + (size_t)p->k * 3 * FETCH_BYTES;
     int64_t first = 0;
-    for (int64_t left = p->m; left > 2 * SHORT || left == TALL || left == TALL - 1; left -= TALL) {
-        fetch = multiply_tile(p, first, fetch < end ? fetch : start, TALL, vectors, by_column);
-        first += TALL;
+    for (; p->m - first > 2 * SHORT || p->m - first == TALL; first += TALL) {
+        multiply_tile(p, first, TALL, next, TALL, shape);
+        if (next < last) next += (size_t)p->k * FETCH_BYTES;
     }
-    for (; first < p->m; first += SHORT)
-        fetch = multiply_tile(p, first, fetch < end ? fetch : start, SHORT, vectors, by_column);
+    for (; first < p->m; first += SHORT) {
+        multiply_tile(p, first, min64(SHORT, p->m - first), next, SHORT, shape);
+        if (next < last) next += (size_t)p->k * FETCH_BYTES;
+    }
 }
 
-// Each case is a function of its own, so that each has all the registers.
-#define DEFINE_ROWS(name, vectors, by_column)                                                      \
-    static __attribute__((noinline)) void name(const PanelProduct *p) {                            \
-        multiply_rows(p, vectors, by_column);                                                      \
-    }
+typedef void (*Kernel)(const PanelProduct *p);
 
-DEFINE_ROWS(multiply_by_column, PANEL_VECTORS, true)
-DEFINE_ROWS(multiply_whole, PANEL_VECTORS, false)
-DEFINE_ROWS(multiply_one, 1, false)
+// A kernel for a result that is not packed, and one for a result that is.
+#define DEFINE_KERNELS(name, vectors, by_column)                                                   \
+    static void name##_anywhere(const PanelProduct *p) {                                           \
+        multiply_rows(p, (Shape){vectors, by_column, false});                                      \
+    }                                                                                              \
+    static void name##_packed(const PanelProduct *p) {                                             \
+        multiply_rows(p, (Shape){vectors, by_column, true});                                       \
+    }                                                                                              \
+    static const Kernel name[] = {name##_anywhere, name##_packed}
+
+DEFINE_KERNELS(by_column, PANEL_VECTORS, true);
+DEFINE_KERNELS(whole_panel, PANEL_VECTORS, false);
+DEFINE_KERNELS(one_vector, 1, false);
 #if PANEL_VECTORS > 2
-DEFINE_ROWS(multiply_two, 2, false)
+DEFINE_KERNELS(two_vectors, 2, false);
 #endif
 
-static void multiply_shallow(const PanelProduct *p) {
-    if (p->by_column)
-        multiply_by_column(p);
-    else if (p->n <= LANES)
-        multiply_one(p);
+static const Kernel *kernels_for(const PanelProduct *p) {
+    if (p->by_column) return by_column;
+    if (p->n <= LANES) return one_vector;
 #if PANEL_VECTORS > 2
-    else if (p->n <= 2 * LANES)
-        multiply_two(p);
+    if (p->n <= 2 * LANES) return two_vectors;
 #endif
-    else
-        multiply_whole(p);
+    return whole_panel;
 }
 
 void VARIANT(multiply_panel)(const PanelProduct *product) {
+    const Kernel kernel = kernels_for(product)[!product->c_rows];
     if (product->k <= DEPTH) {
-        multiply_shallow(product);
+        kernel(product);
         return;
     }
-    const int64_t depth = round_up(divide_up(product->k, divide_up(product->k, DEPTH)), UNROLL);
+    const int64_t depth = divide_up(product->k, divide_up(product->k, DEPTH));
     PanelProduct part = *product;
     for (int64_t done = 0; done < product->k; done += depth) {
         part.k = min64(depth, product->k - done);
@@ -138,6 +146,18 @@ void VARIANT(multiply_panel)(const PanelProduct *product) {
         part.b = product->b + done * PANEL;
         part.accumulate = product->accumulate || done;
         part.finish = done + part.k == product->k ? product->finish : NULL;
-        multiply_shallow(&part);
+        kernel(&part);
     }
+}
+
+int64_t VARIANT(multiply_adds)(int64_t rounds) {
+    const int rows = TALL, vectors = PANEL_VECTORS;
+    volatile Floats unknown = splat(0.5F);
+    const Floats factor = unknown;
+    Sums sums;
+    EACH_SUM(sums[r][v] = unknown)
+    for (int64_t round = 0; round < rounds; round++)
+        EACH_SUM(sums[r][v] = sums[r][v] * factor + factor)
+    EACH_SUM(unknown = sums[r][v])
+    return rounds * TALL * PANEL;
 }

@@ -6,9 +6,15 @@
 #define CPU_KERNELS_PRODUCTS_PANEL_H
 
 #include "cpu/kernels/products/epilogue.h"
+#include "cpu/kernels/products/lookahead.h"
 #include "cpu/scratch.h"
 
+// Before a loop whose count is known once its function is inlined, so that arrays become registers.
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 // Six rows of this many vectors take three quarters of the registers.
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
@@ -18,6 +24,7 @@
 #endif
 
 enum {
+    TALL = 6, // rows in a tile of the result
     PANEL = PANEL_VECTORS * LANES,
     LINE = 16,  // floats in a cache line
     DEPTH = 256 // rows of a panel that are used at a time
@@ -31,14 +38,17 @@ typedef struct {
     const int64_t *a_rows, *a_steps;
     const float *b;
     float *c;
-    const int64_t *c_rows;
-    bool by_column;       // column j reads a[... + j], as a depthwise convolution does
-    bool accumulate;      // add to c
-    const Finish *finish; // may be NULL; its addend is laid out as c
-    const void *upcoming; // what to fetch into the cache meanwhile, if not what follows b
+    const int64_t *c_rows; // NULL if c is a panel too, which may be written whole and has no finish
+    bool by_column;        // column j reads a[... + j], as a depthwise convolution does
+    bool accumulate;       // add to c
+    const Finish *finish;  // may be NULL; its addend is laid out as c
+    Lookahead *lookahead;  // may be NULL
 } PanelProduct;
 
 void VARIANT(multiply_panel)(const PanelProduct *product);
+
+// As ConvAlgorithms has it.
+int64_t VARIANT(multiply_adds)(int64_t rounds);
 
 // to[i * to_row + j] = from[j * from_row + i].
 void VARIANT(transpose)(float *to, int64_t to_row, const float *from, int64_t from_row,

@@ -132,6 +132,29 @@ void VARIANT(window_fill)(const Windows *windows, int64_t box, Share channels, f
     fill_axis(&filling, 0, 0, window);
 }
 
+static int64_t last_pixel(const Windows *w, int64_t box, bool in_target) {
+    int64_t first[WINDOW_AXES], pixel = 0;
+    first_positions(w, box, first);
+    for (int i = 0; i < WINDOW_AXES; i++) {
+        const WindowAxis *axis = &w->axes[i];
+        const int64_t size = in_target ? axis->target : axis->source;
+        const int64_t end = in_target
+                                ? (first[i] + axis->box) * axis->phases
+                                : first[i] * axis->stride + lowest_offset(w, axis) + axis->cells;
+        pixel = pixel * size + clamp64(end, 1, size) - 1;
+    }
+    return pixel;
+}
+
+Share VARIANT(window_advance)(const Windows *w, int64_t box, bool in_target) {
+    bool skips = box + 1 == w->boxes;
+    for (int i = 0; i < WINDOW_AXES; i++) skips |= w->axes[i].in_strips && !in_target;
+    if (skips) return (Share){0};
+    const int64_t channels = in_target ? w->target_channels : w->source_channels;
+    const int64_t from = last_pixel(w, box, in_target), to = last_pixel(w, box + 1, in_target);
+    return (Share){(from + 1) * channels, max64(to - from, 0) * channels};
+}
+
 void VARIANT(window_positions)(const Windows *w, int64_t box, int64_t phase, Positions *positions) {
     int64_t first[WINDOW_AXES], *in_window = positions->in_window,
                                 *in_target = positions->in_target;

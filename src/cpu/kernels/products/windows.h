@@ -43,6 +43,9 @@ Windows VARIANT(windows_plan)(ConvPass pass, const ConvArguments *arguments, int
 
 void VARIANT(window_fill)(const Windows *windows, int64_t box, Share channels, float *window);
 
+// The stretch of the source, or of the target, that lies between the ends of a box and the next.
+Share VARIANT(window_advance)(const Windows *windows, int64_t box, bool in_target);
+
 // The positions of one phase of a box.
 typedef struct {
     int64_t count;
