@@ -49,6 +49,7 @@ void assert_values_at(const char *file, int line, reel_tensor tensor, reel_shape
     if (!shape_equal(&actual, &shape) || (values && (int64_t)count != shape_count(&shape)))
         ck_abort_msg("%s:%d: the shape is %s, not %s with %zu values", file, line,
                      SHAPE_TEXT(&actual), SHAPE_TEXT(&shape), count);
+    if (!values) return; // a parameter has a shape before it has values
     double *got = values_of(tensor);
     for (size_t i = 0; i < count; i++) {
         const bool close =
