@@ -148,36 +148,35 @@ Member *find_member(const Module *module, const char *name, size_t length) {
     return member;
 }
 
-static reel_status check_new_name(const Module *module, const char *name) {
-    TRY(check_name(name));
-    if (find_child(module, name, strlen(name)) || find_member(module, name, strlen(name)))
-        return fail(REEL_ERROR_ARGUMENT, "the name \"%s\" is already taken in this %s", name,
-                    module->definition->type.name);
-    return REEL_OK;
+// A zeroed Child or Member that ends with `name`, at offset `name_at`; or NULL with an error.
+static void *named_block(const Module *module, const char *name, size_t name_at) {
+    if (check_name(name)) return NULL;
+    const size_t length = strlen(name);
+    if (find_child(module, name, length) || find_member(module, name, length)) {
+        reel_fail(REEL_ERROR_ARGUMENT, "the name \"%s\" is already taken in this %s", name,
+                  module->definition->type.name);
+        return NULL;
+    }
+    char *block = memory_allocate(1, name_at + length + 1);
+    if (block) memcpy(block + name_at, name, length + 1);
+    return block;
 }
 
 reel_status module_append_child(Module *module, const char *name, Module *child) {
-    TRY(check_new_name(module, name));
-    const size_t bytes = strlen(name) + 1;
-    Child *added = memory_allocate(1, sizeof *added + bytes);
-    if (!added) return REEL_ERROR_MEMORY;
-    memcpy(added->name, name, bytes);
-    added->module = child;
-    object_claim(child);
     Child **end = &module->children;
     while (*end) end = &(*end)->next;
-    *end = added;
+    *end = named_block(module, name, offsetof(Child, name));
+    if (!*end) return last_failure();
+    (*end)->module = child;
+    object_claim(child);
     state_structure_changed();
     return REEL_OK;
 }
 
 reel_status module_append_member(Module *module, const char *name, Tensor *tensor,
                                  Initialiser initialiser) {
-    TRY(check_new_name(module, name));
-    const size_t bytes = strlen(name) + 1;
-    Member *added = memory_allocate(1, sizeof *added + bytes);
-    if (!added) return REEL_ERROR_MEMORY;
-    memcpy(added->name, name, bytes);
+    Member *added = named_block(module, name, offsetof(Member, name));
+    if (!added) return last_failure();
     added->tensor = tensor;
     added->initialiser = initialiser;
     object_claim(tensor);
