@@ -1,23 +1,13 @@
 // Running modules, the user's above all.
 #include "support/modules.h"
-
-static reel_tape tape;
-
-static void open_tape(void) {
-    tape = reel_tape_new(REEL_TRAIN, NULL);
-}
-
-static void close_tape(void) {
-    reel_tape_free(tape);
-}
+#include "support/shared_tape.h"
 
 static reel_module user_module(reel_forward_fn forward, void *user) {
     return reel_module_new("User", &(reel_module_config){.forward = forward, .user = user});
 }
 
 static reel_status run_on_ones(reel_module module) {
-    const reel_tensor ones = reel_full(tape, REEL_SHAPE(4, 3), 1, REEL_FLOAT32, test_device());
-    return reel_check(reel_forward(tape, module, ones));
+    return reel_check(reel_forward(tape, module, ones(REEL_SHAPE(4, 3))));
 }
 
 static void assert_run_fails(reel_module module, reel_status status, const char *words) {
@@ -118,7 +108,7 @@ START_TEST(outputs_may_overlap_inputs) {
     reel_tensor tensors[11];
     for (int i = 0; i < 11; i++) tensors[i] = reel_full(tape, REEL_SCALAR, i, REEL_INT64, REEL_CPU);
     ASSERT_OK(reel_module_call(tape, model, tensors, 11, tensors, 11));
-    for (int i = 0; i < 11; i++) ck_assert_double_eq(item_of(tensors[i]), 10 - i);
+    for (int i = 0; i < 11; i++) ck_assert_double_eq(value_of(tensors[i]), 10 - i);
     reel_module_free(model);
 }
 END_TEST
@@ -164,9 +154,48 @@ START_TEST(a_callback_may_tear_down_the_running_model) {
     reel_module_add_parameter(vandal, "zero", REEL_SCALAR, NULL);
     model = reel_named("first", reel_chain(reel_dense_new(3, 1, NULL), vandal, reel_flatten_new()));
     const reel_tensor y = reel_forward(tape, prepared(model, 0), noise(tape, REEL_SHAPE(1, 3), 0));
-    ck_assert_double_eq(item_of(y), -1);
+    ck_assert_double_eq(value_of(y), -1);
     ASSERT_FAILS(reel_check(model), REEL_ERROR_HANDLE, "freed");
     ASSERT_OK(reel_backward(tape, y));
+}
+END_TEST
+
+static reel_status reset_tape(const reel_call *call) {
+    return reel_tape_reset(call->tape);
+}
+
+static reel_status free_tape(const reel_call *call) {
+    call->outputs[0] = reel_neg(call->tape, call->inputs[0]);
+    return reel_tape_free(call->tape);
+}
+
+START_TEST(a_callback_cannot_pull_the_tape_away) {
+    assert_run_fails(reel_chain(reel_flatten_new(), user_module(reset_tape, NULL)),
+                     REEL_ERROR_STATE, "cannot be reset");
+    const reel_module model =
+        reel_chain(reel_flatten_new(), user_module(free_tape, NULL), reel_flatten_new());
+    ASSERT_FAILS(run_on_ones(model), REEL_ERROR_HANDLE, "the tape has been freed");
+    reel_module_free(model);
+    open_tape();
+}
+END_TEST
+
+static reel_status evaluate_apart(const reel_call *call) {
+    const reel_tape own = reel_tape_new(REEL_EVAL, NULL);
+    const reel_tensor x = reel_keep(call->inputs[0]);
+    const reel_tensor y = reel_keep(reel_forward(own, reel_module_child(call->self, "inner"), x));
+    call->outputs[0] = reel_detach(call->tape, y);
+    reel_tensor_free(x);
+    reel_tensor_free(y);
+    return reel_tape_free(own);
+}
+
+START_TEST(a_callback_may_run_a_child_on_a_tape_of_its_own) {
+    const reel_module model = user_module(evaluate_apart, NULL);
+    reel_module_add_child(model, "inner", reel_dropout_new(0.5));
+    const reel_tensor x = noise(tape, REEL_SHAPE(64), 0);
+    ck_assert_double_eq(largest_difference(reel_forward(tape, model, x), x), 0);
+    reel_module_free(model);
 }
 END_TEST
 
@@ -195,10 +224,10 @@ START_TEST(dropout_is_keyed_by_path_below_the_outermost) {
     uint64_t hashes[2];
     for (int i = 0; i < 2; i++) {
         const reel_tape fresh = reel_tape_new(REEL_TRAIN, NULL);
-        const reel_tensor ones = reel_full(fresh, REEL_SHAPE(4000), 1, REEL_FLOAT32, test_device());
-        const reel_tensor y = reel_forward(fresh, i ? reel_named("other", model) : model, ones);
+        const reel_tensor x = reel_full(fresh, REEL_SHAPE(4000), 1, REEL_FLOAT32, test_device());
+        const reel_tensor y = reel_forward(fresh, i ? reel_named("other", model) : model, x);
         // Two equal masks would keep a half, and give a mean of 2.
-        ck_assert_double_eq_tol(item_of(reel_mean(fresh, y, REEL_ALL_AXES, false)), 1, 0.15);
+        ck_assert_double_eq_tol(value_of(reel_mean(fresh, y, REEL_ALL_AXES, false)), 1, 0.15);
         hashes[i] = tensor_hash(y);
         reel_tape_free(fresh);
     }
@@ -215,7 +244,7 @@ START_TEST(statistics_stay_when_a_later_layer_fails) {
     ck_assert_uint_eq(module_hash(model), before);
     ASSERT_OK(reel_module_replace(model, "1", reel_flatten_new()));
     ASSERT_OK(run_on_ones(model));
-    ck_assert_double_eq(item_of(reel_module_tensor(model, "0.num_batches_tracked")), 1);
+    ck_assert_double_eq(value_of(reel_module_tensor(model, "0.num_batches_tracked")), 1);
     reel_module_free(model);
 }
 END_TEST
@@ -231,7 +260,7 @@ START_TEST(frozen_parameters_get_no_gradient) {
     ck_assert(reel_is_none(reel_gradient(tape, reel_module_tensor(model, "0.weight"))));
     ck_assert(reel_is_none(reel_gradient(tape, reel_module_tensor(model, "1.bias"))));
     ASSERT_OK(reel_check(reel_gradient(tape, reel_module_tensor(model, "1.weight"))));
-    ck_assert_double_eq(item_of(reel_module_tensor(model, "0.num_batches_tracked")), 1);
+    ck_assert_double_eq(value_of(reel_module_tensor(model, "0.num_batches_tracked")), 1);
     reel_module_free(model);
 }
 END_TEST
@@ -245,6 +274,8 @@ TESTS {
     tcase_add_test(tests, outputs_may_overlap_inputs);
     tcase_add_test(tests, a_chain_holds_one_intermediate_at_a_time);
     tcase_add_test(tests, a_callback_may_tear_down_the_running_model);
+    tcase_add_test(tests, a_callback_cannot_pull_the_tape_away);
+    tcase_add_test(tests, a_callback_may_run_a_child_on_a_tape_of_its_own);
     tcase_add_test(tests, user_data_is_released_once);
     tcase_add_test(tests, dropout_is_keyed_by_path_below_the_outermost);
     tcase_add_test(tests, statistics_stay_when_a_later_layer_fails);

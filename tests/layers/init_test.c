@@ -10,7 +10,7 @@ typedef struct {
 static Spread spread_of(reel_module module, const char *path) {
     const reel_tensor tensor = reel_module_tensor(module, path);
     const int64_t count = reel_tensor_count(tensor);
-    double *values = elements_of(tensor), sum = 0, squares = 0, largest = 0;
+    double *values = values_of(tensor), sum = 0, squares = 0, largest = 0;
     for (int64_t i = 0; i < count; i++) {
         sum += values[i];
         squares += values[i] * values[i];
@@ -39,8 +39,8 @@ START_TEST(layers_start_as_pytorchs_do) {
     assert_uniform(model, "1.bias", 4 * 6);
     assert_uniform(model, "2.weight", 150 * 6);
     assert_uniform(model, "2.bias", 150 * 6);
-    ck_assert(has_shape(reel_module_tensor(model, "1.weight"), REEL_SHAPE(300, 4, 3, 2)));
-    ck_assert(has_shape(reel_module_tensor(model, "2.weight"), REEL_SHAPE(8, 150, 3, 2)));
+    ASSERT_SHAPE(reel_module_tensor(model, "1.weight"), REEL_SHAPE(300, 4, 3, 2));
+    ASSERT_SHAPE(reel_module_tensor(model, "2.weight"), REEL_SHAPE(8, 150, 3, 2));
     ck_assert_double_eq(spread_of(model, "3.weight").mean, 1);
     ck_assert_double_eq(spread_of(model, "3.running_var").mean, 1);
     ck_assert_double_eq(spread_of(model, "3.bias").largest, 0);
@@ -105,7 +105,7 @@ START_TEST(given_values_are_left_alone) {
                            &(reel_tensor_config){.dtype = REEL_INT64, .value = 3});
     reel_module_add_parameter(model, "empty", REEL_SHAPE(0, 3),
                               &(reel_tensor_config){REEL_INIT_NORMAL, .value = 1});
-    ck_assert_double_eq(item_of(reel_module_tensor(prepared(model, 0), "w")), 7);
+    ck_assert_double_eq(value_of(reel_module_tensor(prepared(model, 0), "w")), 7);
     ck_assert_double_eq(spread_of(model, "n").mean, 3);
     reel_module_free(model);
 }

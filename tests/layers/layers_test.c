@@ -53,33 +53,32 @@ START_TEST(a_skip_merges_body_and_shortcut) {
 }
 END_TEST
 
-#define ASSERT_REFUSED(module, words) ASSERT_FAILS(reel_check(module), REEL_ERROR_ARGUMENT, words)
-
 START_TEST(constructors_check_at_once) {
     const reel_activation unknown = {(reel_activation_kind)999};
-    ASSERT_REFUSED(reel_dense_new(3, -1, NULL), "reel_dense_new: the number of outputs");
-    ASSERT_REFUSED(reel_dense_new(3, 3, &(reel_dense_config){unknown}), "999");
-    ASSERT_REFUSED(reel_dense_new(3, 3, &(reel_dense_config){.reserved = {1}}), "reserved");
+    ASSERT_BAD_ARGUMENT(reel_dense_new(3, -1, NULL), "reel_dense_new: the number of outputs");
+    ASSERT_BAD_ARGUMENT(reel_dense_new(3, 3, &(reel_dense_config){unknown}), "999");
+    ASSERT_BAD_ARGUMENT(reel_dense_new(3, 3, &(reel_dense_config){.reserved = {1}}), "reserved");
     ASSERT_FAILS(reel_check(reel_dense_new(INT64_MAX, 3, NULL)), REEL_ERROR_SHAPE,
                  "reel_dense_new");
-    ASSERT_REFUSED(reel_conv_new(3, 3, NULL), "needs a kernel");
-    ASSERT_REFUSED(reel_conv_new(3, 4, &(reel_conv_config){{3, 3}, .groups = 2}), "2 groups");
-    ASSERT_REFUSED(reel_conv_new(3, 4, &(reel_conv_config){{3, 3}, .stride = {2}}), "stride");
-    ASSERT_REFUSED(reel_conv_new(3, 4, &(reel_conv_config){{3, 0, 3}}), "kernel");
-    ASSERT_REFUSED(reel_conv_new(3, 4, &(reel_conv_config){{3, -3}}), "kernel");
-    ASSERT_REFUSED(reel_conv_transpose_new(0, 4, &(reel_conv_config){{3}}), "input channels");
-    ASSERT_REFUSED(reel_batch_norm_new(0, NULL), "channels");
-    ASSERT_REFUSED(reel_batch_norm_new(3, &(reel_batch_norm_config){.momentum = 2}), "momentum");
-    ASSERT_REFUSED(reel_batch_norm_new(3, &(reel_batch_norm_config){.eps = NAN}), "eps");
-    ASSERT_REFUSED(reel_activation_new(unknown), "999");
-    ASSERT_REFUSED(reel_softmax_new(8), "axis 8");
-    ASSERT_REFUSED(reel_dropout_new(NAN), "rate");
-    ASSERT_REFUSED(reel_max_pool_new(NULL), "needs a kernel");
-    ASSERT_REFUSED(reel_mean_pool_new(&(reel_pool_config){{2}, .dilation = {2}}), "dilation");
-    ASSERT_REFUSED(reel_adaptive_max_pool_new(REEL_SHAPE(2, 0)), "positive");
+    ASSERT_BAD_ARGUMENT(reel_conv_new(3, 3, NULL), "needs a kernel");
+    ASSERT_BAD_ARGUMENT(reel_conv_new(3, 4, &(reel_conv_config){{3, 3}, .groups = 2}), "2 groups");
+    ASSERT_BAD_ARGUMENT(reel_conv_new(3, 4, &(reel_conv_config){{3, 3}, .stride = {2}}), "stride");
+    ASSERT_BAD_ARGUMENT(reel_conv_new(3, 4, &(reel_conv_config){{3, 0, 3}}), "kernel");
+    ASSERT_BAD_ARGUMENT(reel_conv_new(3, 4, &(reel_conv_config){{3, -3}}), "kernel");
+    ASSERT_BAD_ARGUMENT(reel_conv_transpose_new(0, 4, &(reel_conv_config){{3}}), "input channels");
+    ASSERT_BAD_ARGUMENT(reel_batch_norm_new(0, NULL), "channels");
+    ASSERT_BAD_ARGUMENT(reel_batch_norm_new(3, &(reel_batch_norm_config){.momentum = 2}),
+                        "momentum");
+    ASSERT_BAD_ARGUMENT(reel_batch_norm_new(3, &(reel_batch_norm_config){.eps = NAN}), "eps");
+    ASSERT_BAD_ARGUMENT(reel_activation_new(unknown), "999");
+    ASSERT_BAD_ARGUMENT(reel_softmax_new(8), "axis 8");
+    ASSERT_BAD_ARGUMENT(reel_dropout_new(NAN), "rate");
+    ASSERT_BAD_ARGUMENT(reel_max_pool_new(NULL), "needs a kernel");
+    ASSERT_BAD_ARGUMENT(reel_mean_pool_new(&(reel_pool_config){{2}, .dilation = {2}}), "dilation");
+    ASSERT_BAD_ARGUMENT(reel_adaptive_max_pool_new(REEL_SHAPE(2, 0)), "positive");
     ASSERT_FAILS(reel_check(reel_reshape_new(REEL_SHAPE(-1, -1))), REEL_ERROR_SHAPE, "negative");
-    ASSERT_REFUSED(reel_resnet_new(19, 10, NULL), "no ResNet-19");
-    ASSERT_REFUSED(reel_resnet_new(18, 0, NULL), "classes");
+    ASSERT_BAD_ARGUMENT(reel_resnet_new(19, 10, NULL), "no ResNet-19");
+    ASSERT_BAD_ARGUMENT(reel_resnet_new(18, 0, NULL), "classes");
 }
 END_TEST
 
@@ -111,7 +110,7 @@ START_TEST(conv_transpose_with_bias_takes_every_activation) {
         run_transposed(tape, reel_chain(reel_conv_transpose_new(3, 2, &config)), fused);
         for (int i = 0; i < 4; i++) {
             const double size =
-                item_of(reel_max(tape, reel_abs(tape, apart[i]), REEL_ALL_AXES, false));
+                value_of(reel_max(tape, reel_abs(tape, apart[i]), REEL_ALL_AXES, false));
             ck_assert_msg(largest_difference(fused[i], apart[i]) <= 1e-5 * size, "%s, result %d",
                           reel_activation_name(kind), i);
         }

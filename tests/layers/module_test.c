@@ -38,11 +38,18 @@ static reel_status refuse(const char *path, reel_tensor tensor, reel_role role, 
     return reel_fail(REEL_ERROR_USER, "no to %s", path);
 }
 
+static reel_status refuse_silently(const char *path, reel_tensor tensor, reel_role role,
+                                   void *user) {
+    (void)path, (void)tensor, (void)role, (void)user;
+    return REEL_ERROR_IO;
+}
+
 START_TEST(a_visit_stops_at_the_first_failure) {
     const reel_module model = small_net();
     int visits = 0;
     ASSERT_FAILS(reel_module_visit(model, refuse, &visits), REEL_ERROR_USER, "no to 0.weight");
     ck_assert_int_eq(visits, 1);
+    ASSERT_FAILS(reel_module_visit(model, refuse_silently, NULL), REEL_ERROR_IO, "to 0.weight");
     ASSERT_FAILS(reel_module_visit(model, NULL, NULL), REEL_ERROR_ARGUMENT, "NULL");
     reel_module_free(model);
 }
@@ -50,7 +57,7 @@ END_TEST
 
 START_TEST(a_wrong_path_says_what_is_there) {
     const reel_module model = small_net();
-    ck_assert(has_shape(reel_module_tensor(model, "body.1.weight"), REEL_SHAPE(4, 4)));
+    ASSERT_SHAPE(reel_module_tensor(model, "body.1.weight"), REEL_SHAPE(4, 4));
     ASSERT_FAILS(reel_check(reel_module_child(model, "body.2")), REEL_ERROR_NOT_FOUND,
                  "nothing at \"body.2\": body (Chain) has 0, 1");
     ASSERT_FAILS(reel_check(reel_module_tensor(model, "head.weight")), REEL_ERROR_NOT_FOUND,

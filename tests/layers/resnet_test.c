@@ -18,7 +18,7 @@ static const struct {
 START_TEST(each_depth_has_pytorchs_parameters) {
     const reel_module model = reel_resnet_new(networks[_i].depth, networks[_i].classes, NULL);
     ck_assert_int_eq(reel_module_parameter_count(model), networks[_i].parameters);
-    ck_assert(has_shape(reel_module_tensor(model, networks[_i].path), networks[_i].shape));
+    ASSERT_SHAPE(reel_module_tensor(model, networks[_i].path), networks[_i].shape);
     reel_module_free(model);
 }
 END_TEST
@@ -33,7 +33,7 @@ START_TEST(a_bottleneck_strides_in_the_middle_and_adds_before_the_last_relu) {
     const reel_tape t = reel_tape_new(_i ? REEL_EVAL : REEL_TRAIN, NULL);
     const reel_tensor x = noise(t, REEL_SHAPE(2, 256, 4, 4), 0);
     reel_tensor y = part(t, block, "bn1", part(t, block, "conv1", x));
-    ck_assert(has_shape(y, REEL_SHAPE(2, 128, 4, 4)));
+    ASSERT_SHAPE(y, REEL_SHAPE(2, 128, 4, 4));
     y = part(t, block, "conv3", part(t, block, "bn2", part(t, block, "conv2", y)));
     const reel_batch_norm_tensors statistics = {
         .running_mean = reel_module_tensor(block, "bn3.running_mean"),
@@ -54,7 +54,7 @@ START_TEST(evaluation_is_the_same_folded_or_not) {
     reel_tensor logits[3];
     for (int i = 0; i < 3; i++)
         logits[i] = reel_forward(tapes[i], model, noise(tapes[i], REEL_SHAPE(3, 1, 9, 9), 0));
-    ck_assert(has_shape(logits[0], REEL_SHAPE(3, 7)));
+    ASSERT_SHAPE(logits[0], REEL_SHAPE(3, 7));
     ck_assert_double_le(largest_difference(logits[1], logits[2]), 1e-4);
 
     const reel_conv_config strided = {.kernel = {1, 1}, .stride = {2, 2}};

@@ -25,23 +25,23 @@ static void free_all(void) {
 }
 
 static void assert_gradients(double first, double second, double third) {
-    double *pair = elements_of(reel_gradient(tape, reel_module_tensor(model, "0.w")));
+    double *pair = values_of(reel_gradient(tape, reel_module_tensor(model, "0.w")));
     ck_assert_double_eq_tol(pair[0], first, 1e-12);
     ck_assert_double_eq_tol(pair[1], second, 1e-12);
     free(pair);
-    ck_assert_double_eq_tol(item_of(reel_gradient(tape, reel_module_tensor(model, "1.w"))), third,
+    ck_assert_double_eq_tol(value_of(reel_gradient(tape, reel_module_tensor(model, "1.w"))), third,
                             1e-6);
     ck_assert(reel_is_none(reel_gradient(tape, reel_module_tensor(model, "3.w"))));
 }
 
 START_TEST(only_a_norm_above_the_limit_is_scaled) {
-    ck_assert_double_eq(item_of(reel_clip_gradient_norm(tape, model, INFINITY)), 13);
-    ck_assert_double_eq(item_of(reel_clip_gradient_norm(tape, model, 14)), 13);
+    ck_assert_double_eq(value_of(reel_clip_gradient_norm(tape, model, INFINITY)), 13);
+    ck_assert_double_eq(value_of(reel_clip_gradient_norm(tape, model, 14)), 13);
     assert_gradients(3, -4, 12);
-    ck_assert_double_eq(item_of(reel_clip_gradient_norm(tape, model, 2)), 13);
+    ck_assert_double_eq(value_of(reel_clip_gradient_norm(tape, model, 2)), 13);
     const double scale = 2 / (13 + 1e-6);
     assert_gradients(3 * scale, -4 * scale, 12 * scale);
-    ck_assert_double_eq(item_of(reel_module_tensor(model, "1.w")), 12);
+    ck_assert_double_eq(value_of(reel_module_tensor(model, "1.w")), 12);
 }
 END_TEST
 
@@ -55,13 +55,13 @@ START_TEST(a_nan_is_not_hidden) {
     const reel_tensor w = reel_module_tensor(model, "1.w");
     ASSERT_OK(reel_set_gradient(tape, w, reel_full_like(tape, w, NAN)));
     ASSERT_OK(reel_clip_gradient_value(tape, model, 1));
-    ck_assert_double_nan(item_of(reel_clip_gradient_norm(tape, model, 1)));
+    ck_assert_double_nan(value_of(reel_clip_gradient_norm(tape, model, 1)));
 }
 END_TEST
 
 START_TEST(no_gradients_have_norm_zero) {
     ASSERT_OK(reel_tape_reset(tape));
-    ck_assert_double_eq(item_of(reel_clip_gradient_norm(tape, model, 1)), 0);
+    ck_assert_double_eq(value_of(reel_clip_gradient_norm(tape, model, 1)), 0);
 }
 END_TEST
 

@@ -40,7 +40,7 @@ START_TEST(four_steps_match_pytorch) {
     const reel_optimizer optimizer = optimizer_for(model, _i);
     const reel_tensor w = reel_module_tensor(model, "w");
     for (int step = 0; step < 4; step++) cube_step(optimizer, w);
-    double *values = elements_of(w);
+    double *values = values_of(w);
     for (int i = 0; i < 3; i++) ck_assert_double_eq_tol(values[i] / expected[_i][i], 1, 1e-12);
     free(values);
     reel_optimizer_free(optimizer);
@@ -105,13 +105,13 @@ START_TEST(state_follows_new_children_ties_moves_and_casts) {
     ASSERT_OK(reel_module_to(model, REEL_CPU));
     assert_state_names(sgd, "kind rate weight_decay momentum m/0.0.w steps/0.0.w m/1.w steps/1.w ");
     cube_step(sgd, reel_module_tensor(model, "0.0.w"));
-    ck_assert_double_eq(item_of(reel_module_tensor(model, "0.0.w")), 5 - 75);
-    ck_assert_double_eq(item_of(w), -2);
+    ck_assert_double_eq(value_of(reel_module_tensor(model, "0.0.w")), 5 - 75);
+    ck_assert_double_eq(value_of(w), -2);
 
     ASSERT_OK(reel_module_tie(model, "0.0.w", w));
     ASSERT_OK(reel_module_free(model)); // the optimiser keeps it alive
     cube_step(sgd, w);
-    ck_assert_double_eq(item_of(w), -2 - (0.5 * 3 + 12));
+    ck_assert_double_eq(value_of(w), -2 - (0.5 * 3 + 12));
     assert_state_names(sgd, "kind rate weight_decay momentum m/0.0.w steps/0.0.w ");
     reel_optimizer_free(sgd);
 }
@@ -133,7 +133,7 @@ START_TEST(each_dtype_is_updated_and_frozen_parameters_are_not) {
     ASSERT_OK(reel_module_freeze(model, "3"));
     ASSERT_OK(reel_optimizer_step(sgd, tape));
     const double expected[] = {0.5, 1.5, 2.75, 4};
-    for (int i = 0; i < 4; i++) ck_assert_double_eq(item_of(w[i]), expected[i]);
+    for (int i = 0; i < 4; i++) ck_assert_double_eq(value_of(w[i]), expected[i]);
     reel_tape_free(tape);
     reel_optimizer_free(sgd);
     reel_module_free(model);
@@ -196,18 +196,16 @@ START_TEST(backward_after_a_step_is_refused) {
 }
 END_TEST
 
-#define ASSERT_REFUSED(made, words) ASSERT_FAILS(reel_check(made), REEL_ERROR_ARGUMENT, words)
-
 START_TEST(settings_are_checked) {
     const reel_module model = reel_dense_new(1, 1, NULL);
-    ASSERT_REFUSED(reel_sgd_new(model, -1, NULL), "reel_sgd_new: the rate must be");
-    ASSERT_REFUSED(reel_sgd_new(model, 1, &(reel_sgd_config){.momentum = 1}), "below 1");
-    ASSERT_REFUSED(reel_sgd_new(model, 1, &(reel_sgd_config){.nesterov = true}), "a momentum");
-    ASSERT_REFUSED(reel_sgd_new(model, 1, &(reel_sgd_config){.weight_decay = NAN}), "decay");
-    ASSERT_REFUSED(reel_adam_new(model, 1, &(reel_adam_config){.beta1 = 0.5}), "_defaults()");
+    ASSERT_BAD_ARGUMENT(reel_sgd_new(model, -1, NULL), "reel_sgd_new: the rate must be");
+    ASSERT_BAD_ARGUMENT(reel_sgd_new(model, 1, &(reel_sgd_config){.momentum = 1}), "below 1");
+    ASSERT_BAD_ARGUMENT(reel_sgd_new(model, 1, &(reel_sgd_config){.nesterov = true}), "a momentum");
+    ASSERT_BAD_ARGUMENT(reel_sgd_new(model, 1, &(reel_sgd_config){.weight_decay = NAN}), "decay");
+    ASSERT_BAD_ARGUMENT(reel_adam_new(model, 1, &(reel_adam_config){.beta1 = 0.5}), "_defaults()");
     reel_adam_config config = reel_adamw_defaults();
     config.beta2 = 1;
-    ASSERT_REFUSED(reel_adamw_new(model, 1, &config), "beta2");
+    ASSERT_BAD_ARGUMENT(reel_adamw_new(model, 1, &config), "beta2");
     const reel_optimizer adam = reel_adam_new(model, 0.5, NULL);
     ASSERT_FAILS(reel_optimizer_set_rate(adam, INFINITY), REEL_ERROR_ARGUMENT, "finite");
     ck_assert_double_eq(reel_optimizer_rate(adam), 0.5);

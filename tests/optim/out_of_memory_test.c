@@ -76,7 +76,9 @@ static reel_status schedule(void) {
 }
 
 static reel_tensor forward_on(reel_tape tape) {
-    return reel_forward(tape, model, noise(tape, REEL_SHAPE(2, 2, 3, 3), 0));
+    const reel_tensor x =
+        reel_random_normal(tape, "x", REEL_SHAPE(2, 2, 3, 3), REEL_FLOAT32, test_device());
+    return reel_forward(tape, model, x);
 }
 
 static reel_status forward(reel_mode mode) {

@@ -1,4 +1,5 @@
 // The expected values are those of torch.optim.lr_scheduler, and past a schedule's end its last.
+#include "support/files.h"
 #include "support/modules.h"
 
 #include "optim/optimizer.h"
@@ -81,13 +82,18 @@ START_TEST(one_cycle_with_a_rise_of_one_step_starts_at_the_peak) {
 }
 END_TEST
 
-START_TEST(a_restored_schedule_goes_on_under_its_own_length) {
+// The optimiser's entry has the old curve's rate and momentum, and comes first or last.
+START_TEST(a_loaded_schedule_goes_on_under_its_own_length) {
     const reel_optimizer old = sgd_with(0.9), sgd = sgd_with(0.9);
     const reel_schedule saved = reel_one_cycle_schedule_new(old, 10, NULL);
     for (int i = 0; i < 6; i++) ASSERT_OK(reel_schedule_step(saved));
+    reel_entry entries[2] = {reel_optimizer_entry("sgd", old), reel_schedule_entry("cycle", saved)};
+    ASSERT_OK(reel_checkpoint_save("run.h5", entries, 2));
     ASSERT_OK(reel_optimizer_set_rate(sgd, 5));
     const reel_schedule longer = reel_one_cycle_schedule_new(sgd, 25, NULL);
-    copy_state(longer.id, saved.id, KIND_SCHEDULE);
+    entries[_i] = reel_optimizer_entry("sgd", sgd);
+    entries[1 - _i] = reel_schedule_entry("cycle", longer);
+    ASSERT_OK(reel_checkpoint_load("run.h5", entries, 2, NULL));
     ASSERT_POINTS(sgd, longer, {6, 0.0986052072364505, 0.8514529091286974}, {24, 4e-7, 0.95});
     reel_schedule_free(saved);
     reel_optimizer_free(old);
@@ -105,7 +111,7 @@ START_TEST(a_step_uses_the_rate_of_the_moment) {
         ASSERT_OK(reel_optimizer_step(sgd, tape));
         ASSERT_OK(reel_schedule_step(warmup));
     }
-    ck_assert_double_eq(item_of(w), 1 + 2 + 3 + 3);
+    ck_assert_double_eq(value_of(w), 1 + 2 + 3 + 3);
     reel_tape_free(tape);
     reel_schedule_free(warmup);
     reel_optimizer_free(sgd);
@@ -113,18 +119,18 @@ START_TEST(a_step_uses_the_rate_of_the_moment) {
 }
 END_TEST
 
-#define ASSERT_REFUSED(made, words) ASSERT_FAILS(reel_check(made), REEL_ERROR_ARGUMENT, words)
-
 START_TEST(a_refused_schedule_leaves_the_rate) {
     const reel_optimizer sgd = sgd_with(0);
-    ASSERT_REFUSED(reel_warmup_schedule_new(sgd, 0), "reel_warmup_schedule_new: the number of");
-    ASSERT_REFUSED(reel_step_schedule_new(sgd, 0, 0.5, NULL), "period");
-    ASSERT_REFUSED(reel_step_schedule_new(sgd, 1, NAN, NULL), "factor");
-    ASSERT_REFUSED(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){5}), "after the warm");
-    ASSERT_REFUSED(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){-1}), "warm-up");
-    ASSERT_REFUSED(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){0, 1}), "floor");
-    ASSERT_REFUSED(reel_one_cycle_schedule_new(sgd, 5, &(reel_one_cycle_config){1}), "rise");
-    ASSERT_REFUSED(reel_one_cycle_schedule_new(sgd, -5, NULL), "steps");
+    ASSERT_BAD_ARGUMENT(reel_warmup_schedule_new(sgd, 0),
+                        "reel_warmup_schedule_new: the number of");
+    ASSERT_BAD_ARGUMENT(reel_step_schedule_new(sgd, 0, 0.5, NULL), "period");
+    ASSERT_BAD_ARGUMENT(reel_step_schedule_new(sgd, 1, NAN, NULL), "factor");
+    ASSERT_BAD_ARGUMENT(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){5}),
+                        "after the warm");
+    ASSERT_BAD_ARGUMENT(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){-1}), "warm-up");
+    ASSERT_BAD_ARGUMENT(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){0, 1}), "floor");
+    ASSERT_BAD_ARGUMENT(reel_one_cycle_schedule_new(sgd, 5, &(reel_one_cycle_config){1}), "rise");
+    ASSERT_BAD_ARGUMENT(reel_one_cycle_schedule_new(sgd, -5, NULL), "steps");
     ck_assert_double_eq(reel_optimizer_rate(sgd), 0.1);
 
     const reel_schedule schedule = reel_warmup_schedule_new(sgd, 2);
@@ -139,11 +145,12 @@ START_TEST(a_refused_schedule_leaves_the_rate) {
 END_TEST
 
 TESTS {
+    tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_test(tests, warmup_and_steps);
     tcase_add_test(tests, cosine);
     tcase_add_test(tests, one_cycle);
     tcase_add_test(tests, one_cycle_with_a_rise_of_one_step_starts_at_the_peak);
-    tcase_add_test(tests, a_restored_schedule_goes_on_under_its_own_length);
+    tcase_add_loop_test(tests, a_loaded_schedule_goes_on_under_its_own_length, 0, 2);
     tcase_add_test(tests, a_step_uses_the_rate_of_the_moment);
     tcase_add_test(tests, a_refused_schedule_leaves_the_rate);
 }

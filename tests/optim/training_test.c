@@ -9,7 +9,7 @@ static reel_tensor normal(reel_tape tape, const char *name, reel_shape shape) {
 }
 
 static double mean_of(reel_tape tape, reel_tensor x) {
-    return item_of(reel_mean(tape, x, REEL_ALL_AXES, false));
+    return value_of(reel_mean(tape, x, REEL_ALL_AXES, false));
 }
 
 // ---- A GAN
@@ -46,11 +46,11 @@ START_TEST(a_gan_finds_the_real_mean) {
         ASSERT_OK(reel_optimizer_step(critic_adam, tape));
 
         const reel_tensor critic_bias = reel_module_tensor(critic, "1.bias");
-        const double gradient = item_of(reel_gradient(tape, critic_bias));
+        const double gradient = value_of(reel_gradient(tape, critic_bias));
         ASSERT_OK(reel_backward_with(tape, verdict_loss(tape, critic, fake, 1),
                                      &(reel_backward_config){.only = generator}));
         ASSERT_OK(reel_optimizer_step(generator_adam, tape));
-        ck_assert_double_eq(item_of(reel_gradient(tape, critic_bias)), gradient);
+        ck_assert_double_eq(value_of(reel_gradient(tape, critic_bias)), gradient);
         if (step >= 500) late_mean += mean_of(tape, fake) / 100;
         ASSERT_OK(reel_tape_reset(tape));
     }
@@ -109,7 +109,7 @@ START_TEST(an_lstm_carries_its_state_across_steps) {
             state[0] = x;
             ASSERT_OK(reel_module_call(tape, cell, state, 3, state, 3));
             const reel_tensor loss = reel_mse(tape, state[0], before, NULL);
-            if (time == 0) first_loss = item_of(loss);
+            if (time == 0) first_loss = value_of(loss);
             total = reel_add(tape, total, loss);
             state[0] = x;
         }
@@ -262,7 +262,7 @@ START_TEST(shared_and_tied_weights_sum_their_gradients_and_step_once) {
     const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
     backward_through(tape, model, reel_full_like(tape, w, 1));
     ASSERT_OK(reel_optimizer_step(sgd, tape));
-    ck_assert_double_eq(item_of(w), 2 - 0.25 * 32);
+    ck_assert_double_eq(value_of(w), 2 - 0.25 * 32);
     reel_tape_free(tape);
     reel_optimizer_free(sgd);
     reel_module_free(model);

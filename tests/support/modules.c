@@ -23,43 +23,12 @@ reel_module holder_of(const double *values, size_t count) {
 }
 
 reel_tensor noise(reel_tape tape, reel_shape shape, uint64_t seed) {
-    const size_t count = (size_t)shape_count(&shape);
-    float *values = calloc(count + 1, sizeof *values);
-    Draws draws = {.key = seed};
-    for (size_t i = 0; i < count; i++) values[i] = (float)draw_normal(&draws);
-    const reel_tensor tensor =
-        reel_constant(tape, values, count * sizeof *values, shape, REEL_FLOAT32, test_device());
-    free(values);
-    return tensor;
-}
-
-double *elements_of(reel_tensor tensor) {
-    const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
-    const reel_tensor kept = reel_keep(tensor);
-    ASSERT_OK(reel_check(kept));
-    const size_t count = (size_t)reel_tensor_count(kept);
-    double *values = calloc(count + 1, sizeof *values);
-    ASSERT_OK(reel_read(reel_cast(tape, kept, REEL_FLOAT64), values, count * sizeof *values));
-    reel_tensor_free(kept);
-    reel_tape_free(tape);
-    return values;
-}
-
-double item_of(reel_tensor tensor) {
-    double value;
-    ASSERT_OK(reel_item(tensor, &value));
-    return value;
-}
-
-bool has_shape(reel_tensor tensor, reel_shape shape) {
-    const reel_shape own = reel_tensor_shape(tensor);
-    ASSERT_OK(check_rank(&own));
-    return shape_equal(&own, &shape);
+    return drawn_tensor(tape, &(Draws){.key = seed}, REEL_FLOAT32, shape);
 }
 
 double largest_difference(reel_tensor a, reel_tensor b) {
-    ck_assert(has_shape(a, reel_tensor_shape(b)));
-    double *first = elements_of(a), *second = elements_of(b), largest = 0;
+    ASSERT_SHAPE(a, reel_tensor_shape(b));
+    double *first = values_of(a), *second = values_of(b), largest = 0;
     for (int64_t i = reel_tensor_count(a); i-- > 0 && !isnan(largest);) {
         const double difference = fabs(first[i] - second[i]);
         if (!(difference <= largest)) largest = difference;
@@ -70,7 +39,7 @@ double largest_difference(reel_tensor a, reel_tensor b) {
 }
 
 uint64_t tensor_hash(reel_tensor tensor) {
-    double *values = elements_of(tensor);
+    double *values = values_of(tensor);
     uint64_t hash = 0;
     for (int64_t i = reel_tensor_count(tensor); i-- > 0;) {
         uint64_t bits;

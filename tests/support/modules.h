@@ -2,7 +2,10 @@
 #ifndef SUPPORT_MODULES_H
 #define SUPPORT_MODULES_H
 
-#include "support/test.h"
+#include "support/values.h"
+
+// For a call that returns a handle.
+#define ASSERT_BAD_ARGUMENT(made, words) ASSERT_FAILS(reel_check(made), REEL_ERROR_ARGUMENT, words)
 
 // The module, on the test device and initialised.
 reel_module prepared(reel_module module, uint64_t seed);
@@ -13,20 +16,12 @@ reel_module holder_of(const double *values, size_t count);
 // Standard normal float32 values on the test device, which depend only on `seed`.
 reel_tensor noise(reel_tape tape, reel_shape shape, uint64_t seed);
 
-// A tensor's elements in row-major order, in an array to free().
-double *elements_of(reel_tensor tensor);
-
-double item_of(reel_tensor tensor);
-
 // For tensors of one shape.
 double largest_difference(reel_tensor a, reel_tensor b);
 
 // Of the elements' values; for a module, of all its tensors' in order.
 uint64_t tensor_hash(reel_tensor tensor);
 uint64_t module_hash(reel_module module);
-
-// Whether the tensor has that shape.
-bool has_shape(reel_tensor tensor, reel_shape shape);
 
 // The mean square of the module's output for `x`, with its gradients left on the tape.
 reel_tensor backward_through(reel_tape tape, reel_module module, reel_tensor x);
