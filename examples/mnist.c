@@ -34,8 +34,12 @@ static reel_module convnet(const Images *images) {
 
 int main(int argc, char **argv) {
     const char *name = "mlp";
-    const Flag model_flag = {"model", "NAME", "mlp (the default; batch 64) or convnet (batch 128)",
-                             .text = &name};
+    const Flag model_flag = {
+        .name = "model",
+        .value = "NAME",
+        .help = "mlp (the default; batch 64) or convnet (batch 128)",
+        .text = &name,
+    };
     Options options = parse_options(argc, argv, "Trains an image classifier.", model_flag);
     const bool is_mlp = strcmp(name, "mlp") == 0;
     if (!is_mlp && strcmp(name, "convnet") != 0) die("--model is mlp or convnet, not \"%s\"", name);

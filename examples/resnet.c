@@ -7,8 +7,13 @@
 int main(int argc, char **argv) {
     int64_t depth = 20;
     const Flag depth_flag = {
-        "depth",           "N",      "20 (the default), 32, 56, 18, 34 or 50; batch 128",
-        .integer = &depth, .min = 1, .max = INT32_MAX};
+        .name = "depth",
+        .value = "N",
+        .help = "20 (the default), 32, 56, 18, 34 or 50, each with a batch of 128",
+        .integer = &depth,
+        .min = 1,
+        .max = INT32_MAX,
+    };
     Options options = parse_options(argc, argv, "Trains a residual network.", depth_flag);
     if (!options.batch) options.batch = 128;
     const uint64_t seed = (uint64_t)options.seed;
