@@ -9,10 +9,13 @@ typedef struct {
 } Conversion;
 
 // Each case makes a dtype a constant, so that every pair of them gets a loop of its own.
+// clang-format off
 #define CASE_FOR_EACH_DTYPE(F)                                                                     \
-    F(REEL_FLOAT32)                                                                                \
-    F(REEL_FLOAT64) F(REEL_INT64) F(REEL_UINT8) F(REEL_BOOL) F(REEL_BFLOAT16)                      \
-        F(REEL_FLOAT16) default : break;
+    F(REEL_FLOAT32) F(REEL_FLOAT64) F(REEL_INT64) F(REEL_UINT8) F(REEL_BOOL) F(REEL_BFLOAT16)      \
+    F(REEL_FLOAT16) default: break;
+#define TO_CASE(dtype) case dtype: convert(dtype, from, operands, count); break;
+#define FROM_CASE(dtype) case dtype: convert_from(conversion->to, dtype, operands, count); break;
+// clang-format on
 
 ALWAYS_INLINE void convert(reel_dtype to, reel_dtype from, const Buffer *operands, int64_t count) {
     void *out = host(operands[0]);
@@ -23,17 +26,14 @@ ALWAYS_INLINE void convert(reel_dtype to, reel_dtype from, const Buffer *operand
 
 ALWAYS_INLINE void convert_from(reel_dtype to, reel_dtype from, const Buffer *operands,
                                 int64_t count) {
-#define TO(dtype)                                                                                  \
-    case dtype: convert(dtype, from, operands, count); break;
-    switch (to) { CASE_FOR_EACH_DTYPE(TO) }
+    switch (to) { CASE_FOR_EACH_DTYPE(TO_CASE) }
 }
 
 __attribute__((flatten)) static void convert_run(const void *settings, const Buffer *operands,
                                                  int64_t granules) {
     const Conversion *conversion = settings;
-#define FROM(dtype)                                                                                \
-    case dtype: convert_from(conversion->to, dtype, operands, granules *GRANULE); break;
-    switch (conversion->from) { CASE_FOR_EACH_DTYPE(FROM) }
+    const int64_t count = granules * GRANULE;
+    switch (conversion->from) { CASE_FOR_EACH_DTYPE(FROM_CASE) }
 }
 
 reel_status VARIANT(copy)(Context *context, const Loop *loop, reel_dtype out_dtype, Buffer out,

@@ -55,8 +55,9 @@ static void TYPED(row_gradients)(const void *argument, int64_t first, int64_t en
         // In float64, since a confident row's two terms nearly cancel here.
         const double at_label = scale * (out[label] * share - own - spread * weight);
         const Real up = (Real)(scale * share), down = (Real)(scale * spread);
-        INDEPENDENT for (int64_t c = 0; c < classes; c++) out[c] =
-            out[c] * up - (weighs_spread ? down * weights[c] : down);
+        INDEPENDENT for (int64_t c = 0; c < classes; c++) {
+            out[c] = out[c] * up - (weighs_spread ? down * weights[c] : down);
+        }
         out[label] = (Real)at_label;
     }
 }

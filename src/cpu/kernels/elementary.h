@@ -35,12 +35,10 @@
 #define LN2_TAIL 0x1.7f7d1cp-20F
 
 // The constant term comes first.
-#define POLYNOMIAL(x, ...)                                                                         \
-    horner(x, (const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))
+#define POLYNOMIAL(x, terms) horner(x, terms, sizeof(terms) / sizeof *(terms))
 
 ALWAYS_INLINE float horner(float x, const float *terms, int count) {
     float sum = terms[count - 1];
-#pragma GCC unroll 16
     for (int i = count - 2; i >= 0; i--) sum = sum * x + terms[i];
     return sum;
 }
@@ -77,11 +75,12 @@ typedef struct {
 
 // Of x + tail, for |x| up to 105 and a small tail.
 ALWAYS_INLINE Exponential exponential(float x, float tail) {
+    static const float terms[] = {0.49999997F, 0.16666546F, 0.041667435F, 0.008366259F,
+                                  0.0013870646F};
     const float rounder = 0x1.8p23F; // adding it leaves the nearest integer in the low bits
     const float shifted = (x + tail) * 1.44269504F + rounder, n = shifted - rounder;
     const float r = x - n * LN2_HEAD + tail - n * LN2_TAIL;
-    const float curve =
-        POLYNOMIAL(r, 0.49999997F, 0.16666546F, 0.041667435F, 0.008366259F, 0.0013870646F);
+    const float curve = POLYNOMIAL(r, terms);
     return (Exponential){r + r * r * curve,
                          (int32_t)(bits_of_float(shifted) - bits_of_float(rounder))};
 }
@@ -96,21 +95,23 @@ ALWAYS_INLINE float exp_f32(float x) {
 
 ALWAYS_INLINE float expm1_f32(float x) {
     const Exponential e = exponential(at_least(at_most(x, 89), -18), NO_TAIL);
-    const float half =
-        power_of_two(e.exponent - 1); // the whole may overflow when the result does not
+    // The whole power may overflow when the result does not.
+    const float half = power_of_two(e.exponent - 1);
     const float result = 2 * (half * e.excess + (half - 0.5F));
     return pick(fabsf(x) < 0x1p-25F, x, result);
 }
 
 ALWAYS_INLINE float log_f32(float x) {
+    static const float terms[] = {-0.49999988F, 0.33333325F,  -0.250016F,
+                                  0.20002F,     -0.16608763F, 0.14181219F,
+                                  -0.13244689F, 0.12908499F,  -0.07622862F};
     const bool denormal = x < FLT_MIN;
     const uint32_t bits = bits_of_float(pick(denormal, x * 0x1p24F, x));
     // x = (1 + f) * 2^n, with 1 + f between the roots of 1/2 and 2.
     const uint32_t step = (bits - bits_of_float(0.70710678F)) & 0xFF800000;
     const float f = float_of_bits(bits - step) - 1;
     const float n = (float)((int32_t)step >> 23) - pick(denormal, 24, 0);
-    const float curve = POLYNOMIAL(f, -0.49999988F, 0.33333325F, -0.250016F, 0.20002F, -0.16608763F,
-                                   0.14181219F, -0.13244689F, 0.12908499F, -0.07622862F);
+    const float curve = POLYNOMIAL(f, terms);
     const float result = n * LN2_HEAD + (f + (f * f * curve + n * LN2_TAIL));
     const float unusual = pick(x == 0, -INFINITY, pick(x < 0, NAN, x));
     return pick((x > 0) & (x < INFINITY), result, unusual);
@@ -130,12 +131,12 @@ ALWAYS_INLINE float tanh_f32(float x) {
 
 // For x from 0 to 10.1. It is exp(-x^2) / (x + 2) times a gentle function of x / (x + 2).
 ALWAYS_INLINE float positive_erfc(float x) {
+    static const float terms[] = {1.0215827F,  -1.3743218F, 1.1178799F,   -0.29148722F, -0.3437629F,
+                                  0.20606466F, 0.19086474F, -0.09687018F, -0.11877133F};
     const float head = float_of_bits(bits_of_float(x) & 0xFFFFF000); // whose square is exact
     const Exponential e = exponential(-head * head, (head - x) * (head + x));
     const float inverse = 1 / (x + 2);
-    const float rest =
-        inverse * POLYNOMIAL(x * inverse - 0.5F, 1.0215827F, -1.3743218F, 1.1178799F, -0.29148722F,
-                             -0.3437629F, 0.20606466F, 0.19086474F, -0.09687018F, -0.11877133F);
+    const float rest = inverse * POLYNOMIAL(x * inverse - 0.5F, terms);
     return times_power_of_two(rest + rest * e.excess, e.exponent);
 }
 
@@ -145,10 +146,10 @@ ALWAYS_INLINE float erfc_f32(float x) {
 }
 
 ALWAYS_INLINE float erf_f32(float x) {
+    static const float terms[] = {0.12837917F,  -0.37612626F,   0.11283579F,  -0.026853347F,
+                                  0.005187162F, -0.0007997853F, 7.806903e-05F};
     const float size = at_most(fabsf(x), 4);
-    const float near =
-        size + size * POLYNOMIAL(size * size, 0.12837917F, -0.37612626F, 0.11283579F, -0.026853347F,
-                                 0.005187162F, -0.0007997853F, 7.806903e-05F);
+    const float near = size + size * POLYNOMIAL(size * size, terms);
     const float far = 1 - positive_erfc(size);
     return copysignf(pick(size < 1, near, far), x);
 }

@@ -5,8 +5,9 @@ ALWAYS_INLINE double TYPED(fold_lane)(Fold fold, const Real *x, const Real *y, i
         double strands[STRANDS];
         for (int i = 0; i < STRANDS; i++) strands[i] = total;
         for (; done + STRANDS <= count; done += STRANDS) {
-            SIDE_BY_SIDE for (int i = 0; i < STRANDS; i++) strands[i] =
-                folded(fold, strands[i], x[done + i], y[done + i]);
+            SIDE_BY_SIDE for (int i = 0; i < STRANDS; i++) {
+                strands[i] = folded(fold, strands[i], x[done + i], y[done + i]);
+            }
         }
         for (int i = 0; i < STRANDS; i++) total = folded(fold, total, strands[i], 1);
     }
@@ -34,8 +35,9 @@ static Real TYPED(largest_number)(const Real *x, int64_t count) {
         Real strands[STRANDS];
         for (int i = 0; i < STRANDS; i++) strands[i] = largest;
         for (; done + STRANDS <= count; done += STRANDS) {
-            SIDE_BY_SIDE for (int i = 0; i < STRANDS; i++) strands[i] =
-                x[done + i] > strands[i] ? x[done + i] : strands[i];
+            SIDE_BY_SIDE for (int i = 0; i < STRANDS; i++) {
+                strands[i] = x[done + i] > strands[i] ? x[done + i] : strands[i];
+            }
         }
         for (int i = 0; i < STRANDS; i++) largest = strands[i] > largest ? strands[i] : largest;
     }

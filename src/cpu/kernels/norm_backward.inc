@@ -20,8 +20,10 @@ ALWAYS_INLINE void TYPED(add_sums)(const NormJob *job, Source source, Lines grou
     int64_t g_stride = group.stride;
 
     if (source == D_GIVEN && job->norm->activation.kind != REEL_IDENTITY) {
-        for (int k = 0; k < group.count; k++) TYPED(find_d)
-        (job, given + k * group.width, group.offset + k * group.stride, group.width);
+        for (int k = 0; k < group.count; k++) {
+            const int64_t at = group.offset + k * group.stride;
+            TYPED(find_d)(job, given + k * group.width, at, group.width);
+        }
         g = given;
         g_stride = group.width;
     }

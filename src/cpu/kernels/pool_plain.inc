@@ -38,8 +38,9 @@ static void TYPED(shares)(const PixelRun *run) {
             const Real *y = TYPED(linked_pixel)(run, pixel, link);
             const Real share = 1 / (Real)run->links[link].divisor;
             const bool adds = link > 0 || run->resumes;
-            INDEPENDENT for (int64_t c = 0; c < channels; c++) x[c] =
-                adds ? x[c] + y[c] * share : y[c] * share;
+            INDEPENDENT for (int64_t c = 0; c < channels; c++) {
+                x[c] = adds ? x[c] + y[c] * share : y[c] * share;
+            }
         }
     }
 }

@@ -61,7 +61,8 @@ ALWAYS_INLINE void TYPED(maxima_block)(const PixelRun *run, int64_t channel, int
             for (int v = 0; v < vectors; v++) {
                 const Vector value = TYPED(read_vector)(
                     x + at + v * WIDTH, lanes == WIDTH ? WIDTH : run->linked_count - at);
-                const Integers wins = (value > best[v]) | (value != value);
+                const Integers is_nan = value != value; // NOLINT(misc-redundant-expression)
+                const Integers wins = (value > best[v]) | is_nan;
                 best[v] = (Vector)TYPED(blend)(wins, (Integers)value, (Integers)best[v]);
                 winner[v] = TYPED(blend)(wins, tap, winner[v]);
             }

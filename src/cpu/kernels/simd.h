@@ -21,6 +21,7 @@
 // Before a loop whose iterations do not depend on each other, so that it vectorises without checks
 // for overlap. Unlike `restrict`, it lets an output be one of the inputs.
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" // the float64 loops that call the C library
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")

@@ -34,8 +34,9 @@ static void TYPED(softmax_panel)(bool logarithm, Lines lines, Real *out, const R
     }
     for (int64_t i = 0; i < width; i++) spare[i] = (Real)(logarithm ? log(sums[i]) : 1 / sums[i]);
     for (int64_t at = 0; at < end; at += lines.stride) {
-        INDEPENDENT for (int64_t i = 0; i < width; i++) out[at + i] =
-            logarithm ? out[at + i] - spare[i] : out[at + i] * spare[i];
+        INDEPENDENT for (int64_t i = 0; i < width; i++) {
+            out[at + i] = logarithm ? out[at + i] - spare[i] : out[at + i] * spare[i];
+        }
     }
 }
 
@@ -43,9 +44,8 @@ static void TYPED(softmax_panels)(const void *argument, int64_t first, int64_t e
     const SoftmaxJob *job = argument;
     for (int64_t index = first; index < end; index++) {
         const Lines lines = panel_at(&job->lanes, index);
-        TYPED(softmax_panel)
-        (job->logarithm, lines, (Real *)job->out + lines.offset,
-         (const Real *)job->x + lines.offset);
+        const Real *x = (const Real *)job->x + lines.offset;
+        TYPED(softmax_panel)(job->logarithm, lines, (Real *)job->out + lines.offset, x);
     }
 }
 

@@ -11,8 +11,9 @@
 
 #define GRADIENT_CASE(kind, name, parameter, source, value, gradient)                              \
     case kind:                                                                                     \
-        INDEPENDENT for (int64_t i = 0; i < count; i++) out[i] =                                   \
-            TYPED(name##_gradient)(g[i], s[i], p);                                                 \
+        INDEPENDENT for (int64_t i = 0; i < count; i++) {                                          \
+            out[i] = TYPED(name##_gradient)(g[i], s[i], p);                                        \
+        }                                                                                          \
         break;
 
 #define TEMPLATE "cpu/kernels/unary.inc"
@@ -30,9 +31,8 @@ reel_status VARIANT(unary_gradient)(Context *context, const Loop *loop, reel_dty
                                     Activation function, Buffer out, Buffer gradient,
                                     Buffer source) {
     const int size = (int)reel_dtype_size(dtype);
-    walk(
-        context, loop,
-        &(Elementwise){
-            BY_DTYPE(dtype, gradient_run), &function, {out, gradient, source}, {size, size, size}});
+    const Elementwise work = {
+        BY_DTYPE(dtype, gradient_run), &function, {out, gradient, source}, {size, size, size}};
+    walk(context, loop, &work);
     return REEL_OK;
 }
