@@ -69,6 +69,9 @@ typedef struct reel_dataset {
 typedef struct reel_loader {
     uint64_t id;
 } reel_loader;
+typedef struct reel_step {
+    uint64_t id;
+} reel_step;
 
 // The zero tensor handle, for an optional operand that is absent.
 #define REEL_NONE (REEL_LITERAL(reel_tensor){0})

@@ -23,6 +23,7 @@
 #include <reel/reduce.h>
 #include <reel/schedule.h>
 #include <reel/shape.h>
+#include <reel/step.h>
 #include <reel/tape.h>
 #include <reel/tensor.h>
 #include <reel/types.h>

@@ -15,6 +15,16 @@ typedef enum reel_mode {
 
 typedef enum reel_switch { REEL_AS_MODE = 0, REEL_ON = 1, REEL_OFF = 2 } reel_switch;
 
+// Mixed precision runs products and convolutions in 16 bits, and losses, softmax, sums, exp and log
+// in float32, converting float32 tensors as it goes. Parameters and their gradients stay float32.
+// With float16 the loss is scaled in the backward pass, and a step whose gradients overflow makes
+// no update.
+typedef enum reel_precision {
+    REEL_FULL_PRECISION = 0,
+    REEL_MIXED_BFLOAT16 = 1,
+    REEL_MIXED_FLOAT16 = 2
+} reel_precision;
+
 typedef struct reel_tape_config {
     uint64_t seed;                 // for dropout and random tensors
     int32_t threads;               // default: one per available core; results do not depend on it
@@ -22,7 +32,10 @@ typedef struct reel_tape_config {
     reel_switch dropout;           // whether dropout drops
     reel_switch batch_statistics;  // whether BatchNorm normalises by the batch's own statistics
     reel_switch update_statistics; // whether, doing so, it also updates its running statistics
-    uint32_t reserved[25];
+    reel_precision precision;
+    bool tf32;          // on a GPU, let float32 products round their inputs to 10 bits
+    bool timed_engines; // on a GPU, choose convolutions by timing them: runs may then differ
+    uint8_t reserved[94];
 } reel_tape_config;
 REEL_FIXED_SIZE(reel_tape_config, 128);
 

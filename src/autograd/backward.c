@@ -156,6 +156,7 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
                      .owner = tape};
     Value *parts = pass.operands ? ALLOCATE(Value, node->count) : NULL;
     const size_t first = tape->results.count;
+    const Stretch stretch = profile_begin(tape);
     tape->differentiating = node;
     reel_status status = parts ? prepare(tape, variable, &pass) : REEL_ERROR_MEMORY;
     if (!status) status = node->operation->backward(&pass);
@@ -172,7 +173,10 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
             status = accumulate(tape, &node_at(tape, node->edges[i].variable)->pending, &parts[i]);
         array_release(&parts[i].array);
     }
-    if (status) tape_fail(tape, NULL);
+    if (status)
+        tape_fail(tape, NULL);
+    else
+        profile_end(tape, &stretch, node->operation->name);
     tape->differentiating = NULL;
     memory_free(parts);
     memory_free(pass.operands);
@@ -184,17 +188,22 @@ static reel_status sweep(Tape *tape, int64_t output, const reel_backward_config 
     for (int64_t i = output; i >= 0; i--) {
         Node *node = node_at(tape, i);
         if (!node->pending.array.storage) continue;
-        if (!status && node->needed && (node->leaf || (node->watched && !config->only.id))) {
-            Value part = node->pending;
-            if (node->leaf)
-                node->pending.array.storage = NULL;
-            else
-                array_retain(&part.array);
-            status = accumulate(tape, &node->gradient, &part);
-        }
+        if (node->needed && (node->leaf || (node->watched && !config->only.id)))
+            node->arrived = (Value){array_retain(&node->pending.array), node->pending.variable};
         if (!status && any_edge_is_needed(tape, node))
             status = differentiate(tape, i, config->retain || config->record);
         array_release(&node->pending.array);
+    }
+    return status;
+}
+
+// Adds what a sweep has found to the gradients, unless it failed.
+static reel_status deliver(Tape *tape, int64_t output, reel_status status) {
+    for (int64_t i = 0; i <= output; i++) {
+        Node *node = node_at(tape, i);
+        if (!status && node->arrived.array.storage)
+            status = accumulate(tape, &node->gradient, &node->arrived);
+        array_release(&node->arrived.array);
     }
     return status;
 }
@@ -253,6 +262,10 @@ static reel_status backward(Tape *tape, reel_tensor handle, const reel_backward_
     Value seed = {0};
     reel_status status = start(tape, output, config, &variable, &seed);
     object_release(output);
+    // A recorded pass is part of a forward one, whose own backward pass is scaled.
+    const bool scaled = tape->settings.precision == REEL_MIXED_FLOAT16 && !config->record &&
+                        seed.array.dtype != REEL_FLOAT64;
+    if (!status && scaled) status = scale_seed(tape, &seed.array);
     if (status) {
         array_release(&seed.array);
         return status;
@@ -261,6 +274,8 @@ static reel_status backward(Tape *tape, reel_tensor handle, const reel_backward_
     tape->in_backward = true;
     tape->backward_records = config->record;
     status = sweep(tape, variable, config);
+    if (!status && scaled) status = unscale_arrived(tape);
+    status = deliver(tape, variable, status);
     tape->in_backward = tape->backward_records = false;
     return status;
 }

@@ -18,6 +18,7 @@ typedef struct {
 static reel_status begin(Access *access, reel_tensor handle, bool reading) {
     *access = (Access){.tensor = tensor_acquire(handle, "the tensor")};
     if (!access->tensor) return last_failure();
+    TRY(check_outside_step(reading ? "reading a tensor" : "writing a tensor"));
     const Array *array = &access->tensor->array;
     if (reading) TRY(check_initialised(array, "the tensor"));
     if (!reading && array_may_overlap(array))

@@ -2,8 +2,6 @@
 
 #include "tensor/transfer.h"
 
-#include <reel/tensor.h>
-
 static reel_status resolve(Call *call, const Operation *operation, size_t index,
                            reel_tensor handle) {
     const OperandSpec *spec = operand_spec(operation, index);
@@ -49,10 +47,11 @@ static reel_status choose_device(Call *call, const Operation *operation) {
     return REEL_OK;
 }
 
-static bool needs_converting(const Call *call, const Operation *operation, size_t index) {
+static bool needs_converting(const Call *call, const Operation *operation, size_t index,
+                             reel_dtype dtype) {
     const Operand *operand = &call->operands[index];
     return operand->array.storage &&
-           operand->array.dtype != operand_dtype(operand_spec(operation, index), call, operand);
+           operand->array.dtype != operand_dtype(operand_spec(operation, index), operand, dtype);
 }
 
 static reel_status compute(Call *call, const Operation *operation, reel_tensor *result) {
@@ -61,7 +60,9 @@ static reel_status compute(Call *call, const Operation *operation, reel_tensor *
         if (id_is_failed(result->id)) error_raise(result->id);
         return !result->id || id_is_failed(result->id) ? last_failure() : REEL_OK;
     }
+    const Stretch stretch = profile_begin(call->tape);
     TRY(operation->forward(call));
+    profile_end(call->tape, &stretch, operation->name);
     Value value = {call->output, NO_VARIABLE};
     if (call->recording && dtype_is_float(call->output.dtype))
         TRY(tape_record(call->tape, operation, call, &value.variable));
@@ -70,17 +71,25 @@ static reel_status compute(Call *call, const Operation *operation, reel_tensor *
 }
 
 // Conversions are operations of their own, so gradients find their way back through them.
+static reel_status convert_operands(Call *call, const Operation *operation, reel_dtype dtype) {
+    for (size_t i = 0; i < call->count; i++) {
+        if (!needs_converting(call, operation, i, dtype)) continue;
+        const Operand *operand = &call->operands[i];
+        const reel_dtype wanted = operand_dtype(operand_spec(operation, i), operand, dtype);
+        TRY(resolve(call, operation, i,
+                    run_cast(tape_handle(call->tape), NULL, operand->handle, wanted)));
+    }
+    return REEL_OK;
+}
+
+// A back end without 16-bit arithmetic gets operands that have been rounded all the same.
 static reel_status compute_converted(Call *call, const Operation *operation, reel_dtype dtype,
                                      reel_tensor *result) {
     const reel_tape tape = tape_handle(call->tape);
-    for (size_t i = 0; i < call->count; i++) {
-        if (!needs_converting(call, operation, i)) continue;
-        const Operand *operand = &call->operands[i];
-        const reel_dtype wanted = operand_dtype(operand_spec(operation, i), call, operand);
-        TRY(resolve(call, operation, i, run_cast(tape, NULL, operand->handle, wanted)));
-    }
+    TRY(convert_operands(call, operation, dtype));
+    TRY(convert_operands(call, operation, call->dtype));
     TRY(compute(call, operation, result));
-    if (dtype != call->dtype && reel_tensor_dtype(*result) == call->dtype)
+    if (dtype != call->dtype && call->output.dtype == call->dtype && !call->wide_output)
         *result = run_cast(tape, NULL, *result, dtype);
     return REEL_OK;
 }
@@ -94,7 +103,7 @@ static reel_status run(Call *call, const char *caller, const Operation *operatio
     TRY(plan_precision(operation, call, &dtype));
 
     bool plain = !operation->compose && dtype == call->dtype;
-    for (size_t i = 0; i < call->count; i++) plain &= !needs_converting(call, operation, i);
+    for (size_t i = 0; i < call->count; i++) plain &= !needs_converting(call, operation, i, dtype);
     if (plain) return compute(call, operation, result);
     Scope scope = {.operation = caller};
     tape_begin(call->tape, &scope);

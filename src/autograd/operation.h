@@ -54,6 +54,7 @@ typedef struct {
     // Set by forward, and released for it.
     Array output;
     bool keep_output;
+    bool wide_output;         // of 16-bit operands, it is meant to be float32
     Array extras[MAX_EXTRAS]; // kept for the backward rule, as constants
 } Call;
 
@@ -107,6 +108,9 @@ reel_status call_output(Call *call, const reel_shape *shape, Layout layout);
 
 // Makes the output a view: a borrowed copy of an operand's array with other strides.
 reel_status call_view(Call *call, const Array *view);
+
+// Whether mixed precision is in force.
+bool call_is_mixed(const Call *call);
 
 // For an operation whose output is not on its operands' device.
 reel_status call_use_device(Call *call, reel_device device);

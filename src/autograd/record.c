@@ -14,6 +14,7 @@ static Node *append_node(Tape *tape, size_t edges, size_t attribute_bytes) {
 }
 
 reel_status tape_leaf(Tape *tape, Tensor *tensor, int64_t *variable) {
+    TRY(tape_depend_on(tape, tensor));
     const int64_t *known = map_find(&tape->leaves, tensor->object.id);
     *variable = known ? *known : (int64_t)tape->nodes.count;
     if (known) return REEL_OK;
@@ -26,6 +27,7 @@ reel_status tape_leaf(Tape *tape, Tensor *tensor, int64_t *variable) {
 reel_status tape_variable(Tape *tape, Tensor *tensor, const char *role, bool create,
                           int64_t *variable) {
     *variable = tensor->variable;
+    TRY(tape_depend_on(tape, tensor));
     if (tensor->variable != NO_VARIABLE) {
         if (tensor->tape == tape->object.id) return REEL_OK;
         return fail(REEL_ERROR_STATE,

@@ -3,6 +3,7 @@
 #define AUTOGRAD_RECORD_H
 
 #include "autograd/operation.h"
+#include "autograd/profile.h"
 #include "core/map.h"
 #include "core/memory.h"
 
@@ -32,12 +33,29 @@ typedef struct Node {
     bool watched, used_up;
     bool needed;    // in the current backward pass
     Value pending;  // the gradient that has reached it in that pass
+    Value arrived;  // the same once it is complete, for a leaf or a watched result
     Value gradient; // of a leaf or a watched result, over all passes
     Saved output, extras[MAX_EXTRAS];
     void *attributes;
     size_t count;
     Edge edges[];
 } Node;
+
+// While a reel_step's function runs.
+typedef struct {
+    Context *context;        // the one that it has used, if any
+    struct Capture *capture; // if it is being recorded
+} Stepping;
+
+enum { SCALER_FIELDS = sizeof(LossScaler) / sizeof(float) };
+
+// Loss scaling. `values` count until they have been copied to `scaler`, and again for a checkpoint.
+typedef struct {
+    double values[SCALER_FIELDS];
+    Array scaler;
+    bool on_device;
+    bool used; // in this step
+} Scaling;
 
 struct Tape {
     Object object;
@@ -48,6 +66,8 @@ struct Tape {
     struct ThreadPool *threads;
     Context *contexts[DEVICE_COUNT];
     bool allow_unset;
+    Scaling scaling;
+    Profile *profile;
 
     // The step.
     uint64_t failure; // a failed id
@@ -59,10 +79,12 @@ struct Tape {
     VECTOR(Deferred) deferred;
     const Node *differentiating; // whose backward rule is running
     bool in_backward, backward_records;
+    Stepping *stepping;
 
     // Random numbers.
     int64_t step, next_step;
-    Map draws; // how often each stream has been used in this step
+    Map draws;             // how often each stream has been used in this step
+    uint64_t draws_digest; // a hash of that
 
     // "model.3 (Dense)" for each module seen, found by a hash of its path.
     VECTOR(char *) places;
@@ -103,6 +125,26 @@ reel_status tape_place(Tape *tape, const char **place);
 
 void tape_forget_places(Tape *tape);
 
+// Counts a draw from a stream, and tells how many there were before it in this step.
+reel_status tape_count_draw(Tape *tape, uint64_t stream, int64_t *use);
+
+// ---- capture.c: both do nothing unless a step is being recorded
+
+// Notes a tensor that the step uses.
+reel_status tape_depend_on(Tape *tape, Tensor *tensor);
+
+reel_status tape_note_draw(Tape *tape, uint64_t stream);
+
+// ---- loss_scale.c
+
+// Multiplies a backward pass's first gradient by the scale.
+reel_status scale_seed(Tape *tape, Array *seed);
+
+// Divides the gradients that have arrived by it.
+reel_status unscale_arrived(Tape *tape);
+
+reel_status list_scaling(Tape *tape, StateList *list);
+
 // ---- tape.c
 
 // As tape_enter(), but raising nothing.
@@ -117,12 +159,12 @@ reel_status tape_check_faults(Tape *tape, bool wait);
 
 // ---- precision.c
 
-// Checks the operands' dtypes and sets `call->dtype`, the one to compute in. An output of that
-// dtype is to be converted to `result` afterwards.
+// Checks the operands' dtypes, and finds `result`, the operation's own, and `call->dtype`, which is
+// wider if the back end cannot compute in that.
 reel_status plan_precision(const Operation *operation, Call *call, reel_dtype *result);
 
-// The dtype that an operand must be converted to first.
-reel_dtype operand_dtype(const OperandSpec *spec, const Call *call, const Operand *operand);
+// The dtype that an operand must have for an operation in `dtype`.
+reel_dtype operand_dtype(const OperandSpec *spec, const Operand *operand, reel_dtype dtype);
 
 static inline const OperandSpec *operand_spec(const Operation *operation, size_t index) {
     return &operation->operands[operation->variadic ? 0 : index];

@@ -9,6 +9,7 @@ reel_tensor tape_publish(Tape *tape, const Value *value) {
     const reel_tensor handle = tensor_handle(tensor);
     tensor->tape = tape->object.id;
     tensor->variable = value->variable;
+    tensor->within_step = tape->stepping;
     object_claim(tensor);
     object_release(tensor);
     VECTOR_PUSH(tape->results, handle.id);
@@ -47,7 +48,7 @@ reel_status reel_release(reel_tape handle, reel_tensor result) {
 
 reel_tensor reel_keep(reel_tensor handle) {
     Tensor *tensor = tensor_acquire(handle, "the tensor"), *kept = NULL;
-    if (tensor) {
+    if (tensor && !check_outside_step("keeping a tensor")) {
         Array array = array_retain(&tensor->array);
         kept = tensor_new(&array);
     }
@@ -59,8 +60,9 @@ reel_tensor reel_keep(reel_tensor handle) {
 reel_tensor reel_detach(reel_tape handle, reel_tensor x) {
     Tape *tape = tape_enter(handle);
     Tensor *tensor = tape ? tensor_acquire(x, "the input") : NULL;
-    const reel_tensor result =
-        tensor ? tape_publish(tape, &(Value){tensor->array, NO_VARIABLE}) : REEL_NONE;
+    const reel_tensor result = tensor && !tape_depend_on(tape, tensor)
+                                   ? tape_publish(tape, &(Value){tensor->array, NO_VARIABLE})
+                                   : REEL_NONE;
     object_release(tensor);
     return tape_finish_tensor(tape, __func__, result);
 }

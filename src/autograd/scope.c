@@ -95,17 +95,25 @@ void tape_forget_places(Tape *tape) {
     map_clear(&tape->place_numbers);
 }
 
+reel_status tape_count_draw(Tape *tape, uint64_t stream, int64_t *use) {
+    const int64_t *known = map_find(&tape->draws, stream);
+    *use = known ? *known : 0;
+    TRY(map_put(&tape->draws, stream, *use + 1));
+    tape->draws_digest += random_scramble(stream);
+    // Only a step that draws counts, so that a spare reset cannot set two runs apart.
+    tape->next_step = tape->step + 1;
+    return REEL_OK;
+}
+
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
     uint64_t stream = random_derive_text(tape->settings.seed, name ? name : "");
     for (const Scope *scope = module_at(tape->scope), *parent; scope; scope = parent) {
         parent = module_at(scope->outer);
         if (parent) stream = random_derive_text(stream, scope->name ? scope->name : "");
     }
-    const int64_t *known = map_find(&tape->draws, stream);
-    const int64_t use = known ? *known : 0;
-    TRY(map_put(&tape->draws, stream, use + 1));
-    // Only a step that draws counts, so that a spare reset cannot set two runs apart.
-    tape->next_step = tape->step + 1;
+    int64_t use;
+    TRY(tape_count_draw(tape, stream, &use));
+    TRY(tape_note_draw(tape, stream));
     *key = (RandomKey){random_derive(stream, (uint64_t)use), (uint64_t)tape->step};
     return REEL_OK;
 }
@@ -161,9 +169,7 @@ static reel_status keep_output(Tape *tape, reel_tensor *output, size_t index, si
 
 reel_status tape_end(Tape *tape, Scope *scope, reel_status status, reel_tensor *outputs,
                      size_t count) {
-    if (status && status != reel_last_status())
-        reel_fail(status, "failed with %s and no message: raise errors with reel_fail",
-                  reel_status_name(status));
+    status = check_callback_status(status);
     for (size_t i = 0; i < count && !status; i++)
         status = keep_output(tape, &outputs[i], i, scope->first_result + i);
     if (status)

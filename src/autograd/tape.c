@@ -7,13 +7,17 @@
 // Paths are few, unless a program makes up new names all the time.
 enum { MAX_PLACES = 1 << 14 };
 
+#define FIRST_LOSS_SCALE 65536
+
 static _Thread_local char this_thread;
 
 static void destroy(Object *object) {
     Tape *tape = (Tape *)object;
     tape_drop_results(tape, 0);
     tape_clear_record(tape, false);
+    profile_finish(tape->profile);
     tape_forget_places(tape);
+    array_release(&tape->scaling.scaler);
     for (int i = 0; i < DEVICE_COUNT; i++) {
         if (tape->contexts[i]) context_close(tape->contexts[i]);
         memory_free(tape->contexts[i]);
@@ -31,17 +35,24 @@ static void destroy(Object *object) {
 static reel_status list_state(Object *object, StateList *list) {
     Tape *tape = (Tape *)object;
     TRY(state_add(list, (StateItem){.type = STATE_INT, .value = &tape->settings.seed}, "seed"));
-    return state_add(
-        list, (StateItem){.type = STATE_INT, .value = &tape->next_step, .high = 0x1p62}, "step");
+    TRY(state_add(list, (StateItem){.type = STATE_INT, .value = &tape->next_step, .high = 0x1p62},
+                  "step"));
+    return list_scaling(tape, list);
 }
 
-static void start_next_step(Object *object) {
-    Tape *tape = (Tape *)object;
+static void start_next_step(Tape *tape) {
     tape->step = tape->next_step;
     map_clear(&tape->draws);
+    tape->draws_digest = 0;
 }
 
-static const ObjectType tape_type = {KIND_TAPE, destroy, list_state, start_next_step};
+static void restored(Object *object) {
+    Tape *tape = (Tape *)object;
+    start_next_step(tape);
+    tape->scaling.on_device = tape->scaling.used = false;
+}
+
+static const ObjectType tape_type = {KIND_TAPE, destroy, list_state, restored};
 
 static reel_status settle_switch(reel_switch *setting, reel_mode mode, const char *name) {
     if (*setting == REEL_AS_MODE) *setting = mode == REEL_TRAIN ? REEL_ON : REEL_OFF;
@@ -56,6 +67,8 @@ static reel_status settle(reel_tape_config *settings, reel_mode mode) {
     TRY(CHECK_RESERVED(settings));
     if (settings->threads < 0)
         return fail(REEL_ERROR_ARGUMENT, "the thread count is %d", settings->threads);
+    if ((size_t)settings->precision > REEL_MIXED_FLOAT16)
+        return fail(REEL_ERROR_ARGUMENT, "%d is not a precision", (int)settings->precision);
     if (settings->threads == 0) settings->threads = threads_available();
     if (settings->threads > MAX_THREADS) settings->threads = MAX_THREADS;
     TRY(settle_switch(&settings->record, mode, "record"));
@@ -69,8 +82,9 @@ reel_tape reel_tape_new(reel_mode mode, const reel_tape_config *config) {
     Tape *tape = settle(&settings, mode) ? NULL : object_new(&tape_type, sizeof *tape);
     if (tape) {
         tape->settings = settings;
+        tape->scaling.values[0] = FIRST_LOSS_SCALE;
         tape->threads = thread_pool_new(settings.threads);
-        if (tape->threads) return (reel_tape){object_publish(tape)};
+        if (tape->threads && !profile_new(&tape->profile)) return (reel_tape){object_publish(tape)};
     }
     object_release(tape);
     error_locate("%s", __func__);
@@ -143,18 +157,32 @@ void tape_allow_unset(Tape *tape) {
     tape->allow_unset = true;
 }
 
-Context *tape_context(Tape *tape, reel_device device) {
-    if (check_device(device)) return NULL;
-    Context **known = &tape->contexts[device_number(device)];
-    if (*known) return *known;
+static Context *new_context(const Tape *tape, reel_device device) {
     Context *context = ALLOCATE(Context, 1);
-    if (!context || context_open(context, device)) {
+    if (!context || context_open_for_tape(context, device)) {
         memory_free(context);
         return NULL;
     }
     context->threads = tape->threads;
     context->reuse_weights = tape->settings.record == REEL_OFF;
-    return *known = context;
+    context->tf32 = tape->settings.tf32;
+    context->timed_engines = tape->settings.timed_engines;
+    return context;
+}
+
+Context *tape_context(Tape *tape, reel_device device) {
+    if (check_device(device)) return NULL;
+    Stepping *stepping = tape->stepping;
+    if (stepping && stepping->context && stepping->context->device != device) {
+        reel_fail(REEL_ERROR_DEVICE, "a reel_step works on one device, here %s, not also %s",
+                  reel_device_name(stepping->context->device), reel_device_name(device));
+        return NULL;
+    }
+    if (!stepping && check_outside_step("work on another tape")) return NULL;
+    Context **known = &tape->contexts[device_number(device)];
+    if (!*known) *known = new_context(tape, device);
+    if (stepping) stepping->context = *known;
+    return *known;
 }
 
 reel_status tape_check_faults(Tape *tape, bool wait) {
@@ -168,13 +196,14 @@ reel_status tape_check_faults(Tape *tape, bool wait) {
 }
 
 reel_status tape_check(Tape *tape) {
-    return tape->failure ? error_raise(tape->failure) : tape_check_faults(tape, false);
+    if (tape->failure) return error_raise(tape->failure);
+    return tape->stepping ? REEL_OK : tape_check_faults(tape, false);
 }
 
 reel_status reel_tape_status(reel_tape handle) {
     Tape *tape = tape_enter(handle);
     if (!tape) return tape_fail(NULL, __func__);
-    reel_status status = tape_check_faults(tape, true);
+    reel_status status = tape->stepping ? REEL_OK : tape_check_faults(tape, true);
     if (tape->failure) status = error_raise(tape->failure);
     tape_leave(tape);
     return status;
@@ -186,10 +215,14 @@ static reel_status reset(Tape *tape, bool keep_gradients) {
         return fail(REEL_ERROR_STATE, "a tape cannot be reset inside a call that is using it");
     tape_drop_results(tape, 0);
     tape_clear_record(tape, keep_gradients);
-    if (tape->places.count > MAX_PLACES) tape_forget_places(tape);
-    if (!keep_gradients) tape->failure = 0;
+    if (tape->places.count > MAX_PLACES && !tape->profile) tape_forget_places(tape);
+    profile_count_step(tape->profile);
+    if (!keep_gradients) {
+        tape->failure = 0;
+        tape->scaling.used = false;
+    }
     tape->pauses = 0;
-    start_next_step(&tape->object);
+    start_next_step(tape);
     for (int i = 0; i < DEVICE_COUNT; i++) {
         Context *context = tape->contexts[i];
         if (context && context->backend->end_step) context->backend->end_step(context);

@@ -43,6 +43,19 @@ const Array *tape_gradient(const Tape *tape, const Tensor *parameter);
 // The key for one draw of random numbers, as <reel/create.h> describes.
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key);
 
+// For Backend.update: set on the device if this step's float16 gradients have overflowed.
+Buffer tape_skip_flag(const Tape *tape, reel_device device);
+
+// ---- Captured steps
+
+// Whether kernels are being recorded for replay, and not run.
+bool tape_is_capturing(const Tape *tape);
+
+// While capturing: has `hook` called before each replay, for what the host would have done. The
+// graph keeps the object alive, and is given up once the object's handle has closed.
+typedef reel_status (*ReplayHook)(Object *object, Context *context);
+reel_status tape_before_replay(Tape *tape, void *object, ReplayHook hook);
+
 // ---- Scopes
 
 // A stretch of calls whose results are dropped at its end, outputs aside: a module's forward, or

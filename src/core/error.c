@@ -94,6 +94,12 @@ reel_status error_locate(const char *format, ...) {
     return latest.status;
 }
 
+reel_status check_callback_status(reel_status status) {
+    if (!status || status == latest.status) return status;
+    return reel_fail(status, "failed with %s and no message: raise errors with reel_fail",
+                     reel_status_name(status));
+}
+
 uint64_t error_id(void) {
     if (latest.id) return latest.id;
     pthread_mutex_lock(&records_lock);

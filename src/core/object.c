@@ -28,7 +28,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const char *const kind_names[KIND_END] = {
     [KIND_TENSOR] = "tensor",       [KIND_TAPE] = "tape",         [KIND_MODULE] = "module",
     [KIND_OPTIMIZER] = "optimiser", [KIND_SCHEDULE] = "schedule", [KIND_DATASET] = "data set",
-    [KIND_LOADER] = "loader",
+    [KIND_LOADER] = "loader",       [KIND_STEP] = "step",
 };
 
 static ObjectKind kind_of(uint64_t id) {

@@ -19,6 +19,7 @@ typedef enum {
     KIND_SCHEDULE,
     KIND_DATASET,
     KIND_LOADER,
+    KIND_STEP,
     KIND_END
 } ObjectKind;
 
@@ -76,7 +77,7 @@ reel_status object_free(uint64_t id, ObjectKind kind, const char *function);
 // As object_acquire(), for an object that one thread at a time may use: a second is refused.
 void *object_lock(uint64_t id, ObjectKind kind, const char *role);
 void *object_lock_held(void *object, const char *role); // for one that the caller refers to
-void object_unlock(void *object); // takes NULL
+void object_unlock(void *object);                       // takes NULL
 
 // The number of objects alive, by which tests find leaks.
 int64_t object_count(void);

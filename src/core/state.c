@@ -35,6 +35,7 @@ void state_list_free(StateList *list) {
 void state_restored(void *any) {
     Object *object = any;
     if (object->type->state_restored) object->type->state_restored(object);
+    state_structure_changed();
 }
 
 uint64_t state_structure(void) {

@@ -19,6 +19,7 @@ typedef struct {
     // The others point into the object: an int64_t, a double, or text of `capacity` bytes.
     void *value;
     size_t capacity;
+    bool optional;    // a file may lack it, as one from before it was added does
     bool must_match;  // a load compares this value with the file's, and does not set it
     double low, high; // a load refuses a number outside these, unless both are zero
 } StateItem;
@@ -34,8 +35,9 @@ void state_list_free(StateList *list);
 // Tells the object that the values in its list have been replaced.
 void state_restored(void *object);
 
-// A number that changes whenever any module's list gains, loses or exchanges a tensor. A list made
-// earlier stands while the number is the same. It is never zero.
+// A number that changes whenever any module's list gains, loses or exchanges a tensor, or any
+// object is restored. A list made, or a step captured, earlier stands while the number is the
+// same. It is never zero.
 uint64_t state_structure(void);
 void state_structure_changed(void);
 

@@ -152,7 +152,7 @@ static reel_status give_batch(Loader *loader, Tape *tape, reel_batch *batch) {
 bool reel_loader_next(reel_loader handle, reel_tape tape_given, reel_batch *batch) {
     Tape *tape = tape_enter(tape_given);
     Loader *loader = tape ? object_lock(handle.id, KIND_LOADER, "the loader") : NULL;
-    reel_status status = loader ? REEL_OK : last_failure();
+    reel_status status = loader ? check_outside_step("loading a batch") : last_failure();
     if (!status && !batch) status = fail(REEL_ERROR_ARGUMENT, "the batch is NULL");
     const bool ended = !status && loader->position == loader->batches;
     if (ended) {

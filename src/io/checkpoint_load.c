@@ -141,6 +141,7 @@ static reel_status read_dataset(Load *load, const Value *value, hid_t dataset) {
 
 static reel_status read_value(Load *load, hid_t file, const Value *value) {
     Listed *listed = listing_find(&load->listing, value->path);
+    if (!listed && value->item->optional) return REEL_OK;
     if (!listed || !listed->is_dataset) return note(load, MISSING, value->path);
     listed->used = true;
     const hid_t dataset = H5Dopen2(file, value->path, H5P_DEFAULT);
@@ -207,8 +208,8 @@ static reel_status read_file(Load *load, const char *path) {
 
 // ---- Changing the entries
 
-static bool sets_tensor(const Value *value) {
-    return value->item->tensor && !value->twin;
+static bool sets_tensor(const Load *load, const Value *value) {
+    return value->item->tensor && !value->twin && staged_for(load, value)->storage;
 }
 
 static reel_status stage_on_device(Load *load, const Value *value) {
@@ -228,9 +229,10 @@ static reel_status stage_on_device(Load *load, const Value *value) {
 static reel_status commit(Load *load, const Value *value) {
     const StateItem *item = value->item;
     const Array *staged = staged_for(load, value);
+    if (!staged->storage) return REEL_OK; // optional, and not in the file
     if (!item->tensor && !item->must_match)
         memcpy(item->value, array_host_data(staged), array_bytes(staged));
-    if (!sets_tensor(value)) return REEL_OK;
+    if (!sets_tensor(load, value)) return REEL_OK;
     const Array *target = &item->tensor->array;
     TRY(array_copy(snapshot_context(&load->snapshot, array_device(target)), target, staged));
     array_changed(target);
@@ -241,7 +243,7 @@ static reel_status restore(Load *load) {
     const Snapshot *snapshot = &load->snapshot;
     for (size_t i = 0; i < snapshot->values.count; i++) {
         const Value *value = &snapshot->values.items[i];
-        if (sets_tensor(value) && stage_on_device(load, value)) return fail_at(value->path);
+        if (sets_tensor(load, value) && stage_on_device(load, value)) return fail_at(value->path);
     }
     for (size_t i = 0; i < snapshot->values.count; i++)
         TRY(commit(load, &snapshot->values.items[i]));

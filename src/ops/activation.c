@@ -108,14 +108,20 @@ static reel_status activate_backward(Backward *pass) {
     return REEL_OK;
 }
 
+#define ACTIVATION(rule)                                                                           \
+    {                                                                                              \
+        .name = "activation", .operands = {{"the input", OPERAND_FLOAT}}, .precision = (rule),     \
+        .attribute_bytes = sizeof(Activate), .forward = activate_forward,                          \
+        .backward = activate_backward                                                              \
+    }
+
 static reel_tensor activate(reel_tape tape, const char *caller, reel_tensor x,
                             reel_activation activation) {
-    static const Operation operation = {.name = "activation",
-                                        .operands = {{"the input", OPERAND_FLOAT}},
-                                        .attribute_bytes = sizeof(Activate),
-                                        .forward = activate_forward,
-                                        .backward = activate_backward};
-    return operation_run(tape, caller, &operation, &(Activate){activation}, OPERANDS(x));
+    static const Operation tame = ACTIVATION(PRECISION_FOLLOW), steep = ACTIVATION(PRECISION_FULL);
+    const reel_activation_kind kind = activation.kind;
+    const bool is_steep = kind == REEL_EXP || kind == REEL_LOG || kind == REEL_SQUARE;
+    return operation_run(tape, caller, is_steep ? &steep : &tame, &(Activate){activation},
+                         OPERANDS(x));
 }
 
 reel_tensor reel_activate(reel_tape tape, reel_tensor x, reel_activation activation) {

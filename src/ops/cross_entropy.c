@@ -1,6 +1,5 @@
 // Cross-entropy against labels, with the softmax fused in.
 #include "autograd/operation.h"
-#include "core/memory.h"
 #include "ops/arithmetic.h"
 #include "ops/channels.h"
 #include "ops/loss.h"
@@ -101,15 +100,15 @@ static reel_tensor fused_gradient(Backward *pass) {
     return backward_result(pass, status, &out);
 }
 
+// 0, 1, 2 and so on, by doubling, since a captured step can take nothing from the host.
 static reel_tensor class_numbers(const Backward *pass, int64_t classes) {
-    int64_t *numbers = ALLOCATE(int64_t, (size_t)classes);
-    if (!numbers) return FAILED(reel_tensor);
-    for (int64_t i = 0; i < classes; i++) numbers[i] = i;
-    const reel_tensor tensor =
-        reel_constant(pass->tape, numbers, (size_t)classes * sizeof *numbers, REEL_SHAPE(classes),
-                      REEL_INT64, pass->context->device);
-    memory_free(numbers);
-    return tensor;
+    const reel_tape tape = pass->tape;
+    reel_tensor numbers = reel_full(tape, REEL_SHAPE(1), 0, REEL_FLOAT64, pass->context->device);
+    for (int64_t count = 1; count < classes; count *= 2) {
+        const reel_tensor halves[] = {numbers, reel_add_scalar(tape, numbers, (double)count)};
+        numbers = reel_concat(tape, halves, 2, 0);
+    }
+    return reel_cast(tape, reel_slice(tape, numbers, 0, 0, classes, 1), REEL_INT64);
 }
 
 // The target t of tensor/backend.h, over the divisor. Ignored rows are zero even if that is.

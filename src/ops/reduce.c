@@ -108,7 +108,8 @@ static reel_status reduce_forward(Call *call) {
     TRY(array_count(x) ? context->backend->reduce(context, &lanes, x->dtype, kind,
                                                   array_buffer(out), array_buffer(x))
                        : array_fill(context, out, (Scalar){kind == REDUCE_MEAN ? NAN : 0}));
-    if (kind == REDUCE_ARGMAX || dtype == x->dtype || reduction->wide) return REEL_OK;
+    call->wide_output = reduction->wide || (kind != REDUCE_MAX && call_is_mixed(call));
+    if (kind == REDUCE_ARGMAX || dtype == x->dtype || call->wide_output) return REEL_OK;
     Array wide = *out;
     const reel_status status = array_clone(context, &wide, x->dtype, layout_of(&wide), out);
     array_release(&wide);

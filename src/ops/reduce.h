@@ -12,7 +12,7 @@ typedef unsigned AxisSet;
 // have, and describes it as lanes along them.
 reel_status call_lanes(Call *call, size_t operand, AxisSet axes, Layout *layout, Lanes *lanes);
 
-// As reel_sum() without keepdim, but a sum of 16-bit floats may stay float32.
+// As reel_sum() without keepdim, but a sum of 16-bit floats stays float32.
 reel_tensor sum_wide(reel_tape tape, reel_tensor x, reel_axes axes);
 
 // Every axis below `rank` but one.

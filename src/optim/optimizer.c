@@ -170,8 +170,8 @@ double reel_optimizer_rate(reel_optimizer handle) {
 
 reel_status reel_optimizer_set_rate(reel_optimizer handle, double rate) {
     Optimizer *optimizer = optimizer_lock(handle);
-    const reel_status status =
-        optimizer ? check_setting("the rate", rate, 0, DBL_MAX) : last_failure();
+    reel_status status = optimizer ? check_outside_step("setting a rate") : last_failure();
+    if (!status) status = check_setting("the rate", rate, 0, DBL_MAX);
     if (!status) optimizer->rates.rate = rate;
     object_unlock(optimizer);
     return status ? error_locate("%s", __func__) : REEL_OK;

@@ -183,7 +183,7 @@ static Schedule *schedule_lock(reel_schedule handle) {
 }
 
 reel_status reel_schedule_step(reel_schedule handle) {
-    Schedule *schedule = schedule_lock(handle);
+    Schedule *schedule = check_outside_step("stepping a schedule") ? NULL : schedule_lock(handle);
     Optimizer *optimizer = schedule ? object_lock_held(schedule->optimizer, "the optimiser") : NULL;
     if (optimizer) {
         schedule->position++;

@@ -1,5 +1,5 @@
 // One optimiser step: everything that can fail, and then the updates.
-#include "autograd/tape.h"
+#include "autograd/profile.h"
 #include "optim/optimizer.h"
 #include "tensor/transfer.h"
 
@@ -24,10 +24,28 @@ static reel_status upload_rates(Optimizer *optimizer, Context *context) {
         rates->values.momentum == optimizer->rates.momentum)
         return REEL_OK;
     rates->uploaded = false;
-    TRY(array_upload(context, &rates->array, &optimizer->rates));
+    TRY(context->backend->upload(context, array_buffer(&rates->array), &optimizer->rates,
+                                 sizeof optimizer->rates));
     rates->values = optimizer->rates;
     rates->uploaded = true;
     return REEL_OK;
+}
+
+static reel_status upload_before_replay(Object *object, Context *context) {
+    return upload_rates((Optimizer *)object, context);
+}
+
+// A replay would zero state that was made while recording, again and again.
+static reel_status check_ready_to_capture(const Optimizer *optimizer, const Slot *slot) {
+    const Array *weight = &slot->parameter->array;
+    if (slot->steps && array_device(&slot->steps->array) == array_device(weight) &&
+        (!slot->moments[0] || slot->moments[0]->array.dtype == weight->dtype) &&
+        find_rates(optimizer, array_device(weight)))
+        return REEL_OK;
+    return fail(REEL_ERROR_STATE,
+                "%s is being updated for the first time, but a reel_step's function must do the "
+                "same work at every call",
+                slot->name);
 }
 
 static reel_status check_updatable(const Slot *slot, const Array *gradient) {
@@ -62,7 +80,8 @@ static reel_status prepare_slot(Optimizer *optimizer, Tape *tape, Slot *slot,
     if (array_count(weight) == 0) return REEL_OK;
     Context *context = tape_context(tape, array_device(weight));
     if (!context) return last_failure();
-    TRY(upload_rates(optimizer, context));
+    TRY(tape_is_capturing(tape) ? check_ready_to_capture(optimizer, slot)
+                                : upload_rates(optimizer, context));
     TRY(slot_prepare(optimizer, slot, context));
     return (is_a_weight(optimizer, gradient) ? array_clone : array_densify)(
         context, gradient, weight->dtype, layout_of(weight), &slot->gradient);
@@ -110,7 +129,8 @@ static reel_status update_group(Optimizer *optimizer, Tape *tape, Slot *first) {
     Context *context = tape_context(tape, device);
     const Buffer rates = array_buffer(&find_rates(optimizer, device)->array);
     const reel_status status =
-        context->backend->update(context, dtype, optimizer->rule, rates, optimizer->items, count);
+        context->backend->update(context, dtype, optimizer->rule, rates, optimizer->items, count,
+                                 tape_skip_flag(tape, device));
     for (Slot *slot = first; slot < end; slot++) {
         if (!is_waiting(slot, device, dtype)) continue;
         array_changed(&slot->parameter->array);
@@ -122,12 +142,15 @@ static reel_status update_group(Optimizer *optimizer, Tape *tape, Slot *first) {
 static reel_status step(Optimizer *optimizer, Tape *tape) {
     TRY(tape_check(tape));
     TRY(optimizer_follow(optimizer));
+    if (tape_is_capturing(tape)) TRY(tape_before_replay(tape, optimizer, upload_before_replay));
+    const Stretch stretch = profile_begin(tape);
     reel_status status = prepare_slots(optimizer, tape);
     for (size_t i = 0; i < optimizer->count; i++) {
         Slot *slot = &optimizer->slots[i];
         if (!status && slot->gradient.storage) status = update_group(optimizer, tape, slot);
         array_release(&slot->gradient);
     }
+    if (!status) profile_end(tape, &stretch, "optimiser");
     return status;
 }
 

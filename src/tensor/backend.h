@@ -139,6 +139,12 @@ typedef struct {
     Buffer steps; // one int64: the updates so far, to which the kernel adds 1
 } UpdateItem;
 
+// A dense float32 gradient.
+typedef struct {
+    int64_t count;
+    Buffer gradient;
+} GradientItem;
+
 struct Backend {
     bool computes_half;
     size_t alignment;     // of every block that the allocator hands out
@@ -164,7 +170,9 @@ struct Backend {
 
     // ---- Captured steps; NULL where steps are simply run. Between begin and end, the context's
     // kernels are recorded and not run, and there is no upload or download. `graph` is NULL to
-    // abandon a capture.
+    // abandon a capture. A graph is launched on the context that captured it, and uses the blocks
+    // that were freed during the capture, so these must come from a cache that keeps its segments:
+    // one whose `segment_bytes` is not zero, as the table's is under AddressSanitizer.
     reel_status (*capture_begin)(Context *context);
     reel_status (*capture_end)(Context *context, void **graph);
     reel_status (*graph_launch)(Context *context, void *graph, uint64_t step_offset);
@@ -253,9 +261,18 @@ struct Backend {
     reel_status (*update_statistics)(Context *context, const StatisticsUpdate *update);
 
     // ---- One optimiser step over float32 or float64 parameters. `rates` holds an UpdateRates.
+    // `skip` is absent or one float32; unless that is zero, nothing changes, not even the counts.
     // Needs no memory.
     reel_status (*update)(Context *context, reel_dtype dtype, UpdateRule rule, Buffer rates,
-                          const UpdateItem *items, size_t count);
+                          const UpdateItem *items, size_t count, Buffer skip);
+
+    // ---- Loss scaling. `scaler` holds a LossScaler, whose `overflow` serves as an update's
+    // `skip`. Neither needs memory.
+    // Divides the gradients by the scale, in place, and sets `overflow` if any is then not finite.
+    reel_status (*unscale)(Context *context, const GradientItem *items, size_t count,
+                           Buffer scaler);
+    // Replaces the scaler with scaler_after_step() of it.
+    reel_status (*rescale)(Context *context, Buffer scaler);
 };
 
 // What the library lends to a back end that is loaded as a module. Any change to this header or

@@ -26,7 +26,7 @@ struct BlockCache {
     size_t segment_bytes;
     pthread_mutex_t lock;
     CacheUsage usage;
-    bool abandoned;
+    bool pinned, abandoned;
     Block *bins[BINS];
 };
 
@@ -76,7 +76,7 @@ static void release_segment(Block *block) {
 }
 
 static void release_free_segments(BlockCache *cache) {
-    for (int bin = 0; bin < BINS; bin++) {
+    for (int bin = 0; bin < BINS && (!cache->pinned || cache->abandoned); bin++) {
         for (Block *block = cache->bins[bin], *next; block; block = next) {
             next = block->next;
             if (block->below || block->above) continue;
@@ -138,7 +138,8 @@ reel_status block_allocate(BlockCache *cache, size_t bytes, Block **block, Buffe
         split(found, bytes, rest);
         rest = NULL;
     }
-    if (found) cache->usage.in_use += bytes;
+    cache->usage.in_use += found ? bytes : 0;
+    cache->usage.handed_out += found ? bytes : 0;
     if (cache->usage.in_use > cache->usage.peak) cache->usage.peak = cache->usage.in_use;
     pthread_mutex_unlock(&cache->lock);
 
@@ -200,6 +201,10 @@ void block_cache_free(BlockCache *cache) {
     pthread_mutex_lock(&cache->lock);
     cache->abandoned = true;
     unlock_or_destroy(cache);
+}
+
+void block_cache_pin(BlockCache *cache) {
+    cache->pinned = true;
 }
 
 void block_cache_trim(BlockCache *cache) {

@@ -15,6 +15,10 @@ BlockCache *block_cache_new(const Backend *backend, reel_device device, size_t s
 // The cache goes when its last block has been freed too.
 void block_cache_free(BlockCache *cache);
 
+// From now on it releases nothing until it is freed, since a graph still uses the blocks that were
+// freed while it was recorded.
+void block_cache_pin(BlockCache *cache);
+
 reel_status block_allocate(BlockCache *cache, size_t bytes, Block **block, Buffer *buffer);
 void block_free(Block *block); // takes NULL
 
@@ -23,6 +27,7 @@ void block_cache_trim(BlockCache *cache);
 
 typedef struct {
     size_t in_use, peak, reserved;
+    size_t handed_out; // ever
 } CacheUsage;
 
 CacheUsage block_cache_usage(BlockCache *cache);

@@ -21,7 +21,27 @@ static const Backend *find_backend(reel_device device) {
     return NULL;
 }
 
+static _Thread_local bool inside_step;
+
+void set_inside_step(bool inside) {
+    inside_step = inside;
+}
+
+reel_status check_outside_step(const char *action) {
+    if (!inside_step) return REEL_OK;
+    return fail(REEL_ERROR_STATE,
+                "%s could not be replayed, so a reel_step's function may not do it: do it outside, "
+                "and pass tensors as the step's inputs and outputs",
+                action);
+}
+
 reel_status context_open(Context *context, reel_device device) {
+    *context = (Context){0};
+    TRY(check_outside_step("work that is not on the tape"));
+    return context_open_for_tape(context, device);
+}
+
+reel_status context_open_for_tape(Context *context, reel_device device) {
     *context = (Context){0};
     TRY(check_device(device));
     Device *entry = &devices[device_number(device)];

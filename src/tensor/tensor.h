@@ -20,6 +20,7 @@ typedef struct Tensor {
     // For a tape's results.
     uint64_t tape;    // its id, or 0
     int64_t variable; // its place in that tape's record, or NO_VARIABLE
+    bool within_step; // made by a reel_step's function, and gone when that returns
 } Tensor;
 
 // A tensor with one reference and no open handle. It takes over the array's reference, also on

@@ -55,6 +55,7 @@ reel_status array_densify(Context *context, const Array *from, reel_dtype dtype,
 }
 
 reel_status array_upload(Context *context, const Array *array, const void *data) {
+    TRY(check_outside_step("copying from the host"));
     const size_t bytes = array_bytes(array);
     if (!bytes) return REEL_OK;
     if (array_is_dense(array, layout_row_major()))

@@ -4,6 +4,7 @@
 
 #include "core/checked.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { UPDATE_STATES = 2 };
@@ -76,6 +77,29 @@ SHARED_INLINE UpdateFactors update_factors(UpdateRule rule, UpdateRates rates, i
     factors.corrected_rate = adam ? rates.rate / (1 - pow(rates.momentum, (double)step)) : 0;
     factors.v_correction = adam ? 1 / sqrt(1 - pow(rule.beta2, (double)step)) : 0;
     return factors;
+}
+
+// The factor that keeps float16 gradients in range, and what it is adjusted by. It lives in device
+// memory, so that no step has to wait to learn of an overflow.
+typedef struct {
+    float scale;
+    float overflow;    // 1 if a gradient of this step was not finite, and otherwise 0
+    float clean_steps; // since the scale last changed
+} LossScaler;
+
+enum { SCALER_GROWTH_STEPS = 2000 };
+
+// An overflow halves the scale, and a long run without one doubles it. It stays a normal number,
+// since it could never come back from zero or infinity.
+SHARED_INLINE LossScaler scaler_after_step(LossScaler scaler) {
+    LossScaler next = {scaler.scale, 0, 0};
+    if (scaler.overflow != 0)
+        next.scale = fmaxf(scaler.scale / 2, FLT_MIN);
+    else if (scaler.clean_steps + 1 < SCALER_GROWTH_STEPS)
+        next.clean_steps = scaler.clean_steps + 1;
+    else if (scaler.scale <= FLT_MAX / 2)
+        next.scale = scaler.scale * 2;
+    return next;
 }
 
 #endif

@@ -62,7 +62,7 @@ START_TEST(every_rule_matches_a_plain_loop_over_many_parameters) {
         draw_parameters(&rig, (int[]){0, 1, 1, 2, 2}[rule.kind], &drawn);
         rig.draws = start;
         draw_parameters(&rig, 0, &before);
-        RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, ITEMS);
+        RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, ITEMS, (Buffer){0});
         for (int64_t k = 0, at = 0; k < ITEMS; k++) {
             ASSERT_SAME(&rig, drawn.steps, k, (double)k + 1);
             for (int64_t i = 0; i < drawn.items[k].count; i++, at++) {
@@ -86,14 +86,34 @@ START_TEST(states_decay_to_zero_and_not_into_denormals) {
         draw_parameters(&rig, 2, &drawn);
         for (int role = 0; role < ROLES; role++)
             data_set(drawn.role[role], 0, role < FIRST ? 0 : least);
-        RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, 1);
+        RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, 1, (Buffer){0});
         ASSERT_SAME(&rig, drawn.role[FIRST], 0, 0);
         ASSERT_SAME(&rig, drawn.role[SECOND], 0, rule.eps > 0 ? 0 : least / 2);
     }
 }
 END_TEST
 
+START_TEST(a_skipped_update_changes_nothing) {
+    for (Rig rig = {.cases = 4}; rig_next(&rig);) {
+        const bool skipped = rig.number / 2;
+        const Data weight = rig_values(&rig, (double[]){1}, 1),
+                   gradient = rig_values(&rig, (double[]){2}, 1);
+        const Data steps = rig_output(&rig, REEL_INT64, 1),
+                   skip = rig_output(&rig, REEL_FLOAT32, 1);
+        const Data rate = rig_output(&rig, REEL_FLOAT64, 2);
+        memcpy(host(rate.buffer), &rates, sizeof rates);
+        data_set(steps, 0, 7);
+        data_set(skip, 0, skipped);
+        const UpdateItem item = {1, weight.buffer, gradient.buffer, .steps = steps.buffer};
+        RUN(&rig, update, rig.dtype, (UpdateRule){UPDATE_SGD}, rate.buffer, &item, 1, skip.buffer);
+        ASSERT_SAME(&rig, weight, 0, skipped ? 1 : 0.75);
+        ASSERT_SAME(&rig, steps, 0, skipped ? 7 : 8);
+    }
+}
+END_TEST
+
 TESTS {
     tcase_add_test(tests, states_decay_to_zero_and_not_into_denormals);
+    tcase_add_test(tests, a_skipped_update_changes_nothing);
     tcase_add_test(tests, every_rule_matches_a_plain_loop_over_many_parameters);
 }

@@ -31,5 +31,7 @@ KERNEL(norm_apply) VARIANT(norm_apply);
 KERNEL(norm_gradient_sums) VARIANT(norm_gradient_sums);
 KERNEL(norm_gradient_apply) VARIANT(norm_gradient_apply);
 KERNEL(update) VARIANT(update);
+KERNEL(unscale) VARIANT(unscale);
+KERNEL(rescale) VARIANT(rescale);
 
 #endif

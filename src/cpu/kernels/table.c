@@ -47,4 +47,6 @@ const Backend VARIANT(table) = {
     .norm_gradient_apply = VARIANT(norm_gradient_apply),
     .update_statistics = cpu_update_statistics,
     .update = VARIANT(update),
+    .unscale = VARIANT(unscale),
+    .rescale = VARIANT(rescale),
 };

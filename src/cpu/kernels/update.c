@@ -45,7 +45,8 @@ static void update_range(const void *argument, int64_t first, int64_t end) {
 }
 
 reel_status VARIANT(update)(Context *context, reel_dtype dtype, UpdateRule rule, Buffer rates,
-                            const UpdateItem *items, size_t count) {
+                            const UpdateItem *items, size_t count, Buffer skip) {
+    if (skip.address && *(const float *)host(skip) != 0) return REEL_OK;
     UpdateJob job = {.kind = rule.kind, .apply = BY_DTYPE(dtype, apply_rule)};
     for (size_t done = 0; done < count; done += GROUP) {
         const int64_t group = min64(GROUP, (int64_t)(count - done));
