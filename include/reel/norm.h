@@ -16,6 +16,8 @@ typedef struct reel_batch_norm_tensors {
 } reel_batch_norm_tensors;
 REEL_FIXED_SIZE(reel_batch_norm_tensors, 64);
 
+// For a momentum of zero, set the tape's update_statistics to REEL_OFF. For an eps of zero, DBL_MIN
+// serves.
 typedef struct reel_batch_norm_config {
     double momentum;            // a batch's share of the running statistics; default 0.1
     double eps;                 // added to the variance; default 1e-5

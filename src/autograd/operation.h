@@ -101,7 +101,7 @@ reel_tensor operation_run(reel_tape tape, const char *caller, const Operation *o
 // ---- For forward functions
 
 // Makes an operand's array dense in a layout, by a copy if need be.
-reel_status call_densify(Call *call, size_t operand, Layout layout);
+reel_status call_densify(Call *call, size_t index, Layout layout);
 
 // Allocates the output in the operation's dtype.
 reel_status call_output(Call *call, const reel_shape *shape, Layout layout);

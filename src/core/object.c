@@ -93,12 +93,12 @@ void *object_retain(void *object) {
     return object;
 }
 
-void object_release(void *any) {
-    Object *object = any;
-    if (!object || (atomic_fetch_sub(state_of(object), 1) & REFERENCES) != 1) return;
-    const uint64_t id = object->id;
-    object->type->destroy(object);
-    memory_free(object);
+void object_release(void *object) {
+    Object *base = object;
+    if (!base || (atomic_fetch_sub(state_of(base), 1) & REFERENCES) != 1) return;
+    const uint64_t id = base->id;
+    base->type->destroy(base);
+    memory_free(base);
 
     Slot *slot = slot_of(id);
     pthread_mutex_lock(&lock);
@@ -148,39 +148,39 @@ void *object_acquire(uint64_t id, ObjectKind kind, const char *role) {
     return object;
 }
 
-void object_claim(void *any) {
-    Object *object = any;
-    if (atomic_fetch_add(&object->claims, 1) == 0) atomic_fetch_add(state_of(object), OPEN + 1);
+void object_claim(void *object) {
+    Object *base = object;
+    if (atomic_fetch_add(&base->claims, 1) == 0) atomic_fetch_add(state_of(base), OPEN + 1);
 }
 
-void object_unclaim(void *any) {
-    Object *object = any;
-    if (!object || atomic_fetch_sub(&object->claims, 1) != 1) return;
-    atomic_fetch_sub(state_of(object), OPEN);
-    object_release(object);
+void object_unclaim(void *object) {
+    Object *base = object;
+    if (!base || atomic_fetch_sub(&base->claims, 1) != 1) return;
+    atomic_fetch_sub(state_of(base), OPEN);
+    object_release(base);
 }
 
-void object_share(void *any) {
-    Object *object = any;
-    object_claim(object);
-    atomic_fetch_add(&object->caller_claims, 1);
+void object_share(void *object) {
+    Object *base = object;
+    object_claim(base);
+    atomic_fetch_add(&base->caller_claims, 1);
 }
 
-uint64_t object_publish(void *any) {
-    Object *object = any;
-    if (!object) return error_id();
-    const uint64_t id = object->id;
-    object_share(object);
-    object_release(object);
+uint64_t object_publish(void *object) {
+    Object *base = object;
+    if (!base) return error_id();
+    const uint64_t id = base->id;
+    object_share(base);
+    object_release(base);
     return id;
 }
 
-bool object_take_over(void *any) {
-    Object *object = any;
-    int32_t claims = atomic_load(&object->caller_claims);
+bool object_take_over(void *object) {
+    Object *base = object;
+    int32_t claims = atomic_load(&base->caller_claims);
     do {
         if (claims == 0) return false;
-    } while (!atomic_compare_exchange_weak(&object->caller_claims, &claims, claims - 1));
+    } while (!atomic_compare_exchange_weak(&base->caller_claims, &claims, claims - 1));
     return true;
 }
 
@@ -197,9 +197,9 @@ reel_status object_free(uint64_t id, ObjectKind kind, const char *function) {
                 kind == KIND_TENSOR ? "a tape or a module" : "a container");
 }
 
-void *object_lock_held(void *any, const char *role) {
-    Object *object = any;
-    if (!atomic_exchange(&object->busy, true)) return object_retain(object);
+void *object_lock_held(void *object, const char *role) {
+    Object *base = object;
+    if (!atomic_exchange(&base->busy, true)) return object_retain(base);
     reel_fail(REEL_ERROR_STATE, "%s is in use by another thread", role);
     return NULL;
 }
@@ -211,11 +211,11 @@ void *object_lock(uint64_t id, ObjectKind kind, const char *role) {
     return locked;
 }
 
-void object_unlock(void *any) {
-    Object *object = any;
-    if (!object) return;
-    atomic_store(&object->busy, false);
-    object_release(object);
+void object_unlock(void *object) {
+    Object *base = object;
+    if (!base) return;
+    atomic_store(&base->busy, false);
+    object_release(base);
 }
 
 int64_t object_count(void) {

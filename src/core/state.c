@@ -17,9 +17,9 @@ static reel_status mark_repeats(StateList *list) {
     return status;
 }
 
-reel_status state_list(void *any, StateList *list) {
-    Object *object = any;
-    if (object->type->list_state) TRY(object->type->list_state(object, list));
+reel_status state_list(void *object, StateList *list) {
+    Object *base = object;
+    if (base->type->list_state) TRY(base->type->list_state(base, list));
     return mark_repeats(list);
 }
 
@@ -32,9 +32,9 @@ void state_list_free(StateList *list) {
     *list = (StateList){0};
 }
 
-void state_restored(void *any) {
-    Object *object = any;
-    if (object->type->state_restored) object->type->state_restored(object);
+void state_restored(void *object) {
+    Object *base = object;
+    if (base->type->state_restored) base->type->state_restored(base);
     state_structure_changed();
 }
 

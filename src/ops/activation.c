@@ -37,7 +37,7 @@ static bool needs_input(reel_activation_kind kind, double parameter) {
 
 // ---- The table's gradients, expanded to operations
 
-#define NAME_KIND(kind, name, parameter, source, value, gradient) FUNCTION_##name = kind,
+#define NAME_KIND(kind, name, parameter, source, value, gradient) FUNCTION_##name = (kind),
 enum { UNARY_FUNCTIONS(NAME_KIND) };
 
 #define NUM(c) reel_full(tape, REEL_SCALAR, c, reel_tensor_dtype(g), reel_tensor_device(g))
@@ -128,20 +128,18 @@ reel_tensor reel_activate(reel_tape tape, reel_tensor x, reel_activation activat
     return activate(tape, __func__, x, activation);
 }
 
-reel_tensor operation_run_activated(reel_tape handle, const char *caller,
-                                    const Operation *operation, void *attributes,
-                                    reel_activation *activation, const reel_tensor *operands,
-                                    size_t count) {
+reel_tensor operation_run_activated(reel_tape tape, const char *caller, const Operation *operation,
+                                    void *attributes, reel_activation *activation,
+                                    const reel_tensor *operands, size_t count) {
     const reel_activation given = *activation;
     const bool apart = reel_activation_name(given.kind) && needs_input(given.kind, given.parameter);
-    Tape *tape = apart ? tape_enter(handle) : NULL;
-    if (tape && tape_is_recording(tape)) *activation = (reel_activation){REEL_IDENTITY};
-    tape_leave(tape);
-    const reel_tensor output =
-        operation_run(handle, caller, operation, attributes, operands, count);
+    Tape *entered = apart ? tape_enter(tape) : NULL;
+    if (entered && tape_is_recording(entered)) *activation = (reel_activation){REEL_IDENTITY};
+    tape_leave(entered);
+    const reel_tensor output = operation_run(tape, caller, operation, attributes, operands, count);
     if (activation->kind == given.kind) return output;
-    const reel_tensor activated = activate(handle, caller, output, given);
-    reel_release(handle, output);
+    const reel_tensor activated = activate(tape, caller, output, given);
+    reel_release(tape, output);
     return activated;
 }
 

@@ -52,19 +52,19 @@ static bool is_ordinary(reel_tensor weight, reel_tensor bias,
     return true;
 }
 
-reel_tensor conv_norm(reel_tape handle, reel_tensor x, reel_tensor weight, reel_tensor bias,
+reel_tensor conv_norm(reel_tape tape, reel_tensor x, reel_tensor weight, reel_tensor bias,
                       const reel_conv_config *conv_config, const reel_batch_norm_tensors *tensors,
                       const reel_batch_norm_config *norm_config) {
-    Tape *tape = tape_enter(handle);
-    if (!tape) return FAILED(reel_tensor);
+    Tape *entered = tape_enter(tape);
+    if (!entered) return FAILED(reel_tensor);
     reel_batch_norm_config norm = norm_config ? *norm_config : (reel_batch_norm_config){0};
     const bool folds = is_ordinary(weight, bias, tensors) && !settle_batch_norm_config(&norm);
     Scope scope = {.operation = folds ? "reel_conv" : NULL};
-    tape_begin(tape, &scope);
-    reel_tensor y = folds ? fold(handle, x, weight, bias, *conv_config, tensors, &norm)
-                          : reel_batch_norm(handle, reel_conv(handle, x, weight, bias, conv_config),
+    tape_begin(entered, &scope);
+    reel_tensor y = folds ? fold(tape, x, weight, bias, *conv_config, tensors, &norm)
+                          : reel_batch_norm(tape, reel_conv(tape, x, weight, bias, conv_config),
                                             tensors, norm_config);
-    tape_end(tape, &scope, REEL_OK, &y, 1);
-    tape_leave(tape);
+    tape_end(entered, &scope, REEL_OK, &y, 1);
+    tape_leave(entered);
     return y;
 }

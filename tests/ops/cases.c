@@ -155,7 +155,7 @@ CASE(cross_entropy) {
 
 // clang-format off
 #define S(...) {REEL_ARGUMENT_COUNT(__VA_ARGS__), {__VA_ARGS__}}
-#define ROW(run, variant, inputs, ...) {#run, run, inputs, {__VA_ARGS__}, variant}
+#define ROW(run, variant, inputs, ...) {#run, run, variant, inputs, {__VA_ARGS__}}
 #define BOX S(2, 3, 4)
 #define IMAGE S(2, 2, 4, 3)
 
@@ -212,5 +212,5 @@ OperationCase operation_case(int index) {
     const int kind = index - (int)REEL_COUNT(cases);
     if (kind < 0) return cases[index];
     return (OperationCase){
-        reel_activation_name((reel_activation_kind)kind), activation, 1, {S(2, 5)}, kind};
+        reel_activation_name((reel_activation_kind)kind), activation, kind, 1, {S(2, 5)}};
 }

@@ -10,9 +10,8 @@ enum { CASE_INPUTS = 4 };
 typedef struct OperationCase {
     const char *name;
     reel_tensor (*run)(reel_tape tape, const reel_tensor *in, int variant);
-    int inputs;
+    int variant, inputs;
     reel_shape shapes[CASE_INPUTS];
-    int variant;
 } OperationCase;
 
 int operation_case_count(void);
