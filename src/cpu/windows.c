@@ -120,6 +120,7 @@ static void fill_pixels(const void *argument, int64_t first, int64_t end) {
     run.step = period * channels;
     run.link_step = stride / period * channels;
     run.linked_count = job->pool->batch * linked[0] * linked[1] * linked[2] * channels;
+    run.overlaps = job->pool->kernel[WIDTH] > stride;
     run.filled = host(job->filled);
     run.winners = host(job->winners);
     run.linked = host(job->linked);

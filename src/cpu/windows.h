@@ -23,7 +23,8 @@ typedef struct {
     int64_t linked_count;   // the number of elements in the linked tensor
     void *filled, *winners; // the winners are laid out as the output
     const void *linked;
-    bool resumes; // there were more links than one list holds, and these are not the first
+    bool overlaps; // neighbouring windows share inputs
+    bool resumes;  // there were more links than one list holds, and these are not the first
     int count;
     Link links[MAX_LINKS]; // in the order of their pixels
 } PixelRun;

@@ -6,6 +6,15 @@
 // How many channels' means are summed at once, and how many vectors' maxima fit in registers.
 enum { PANEL = 256, BLOCK_VECTORS = 4 };
 
+enum { FETCH_DISTANCE = 4096, CACHE_LINE = 64 };
+
+// Pooling hops between rows and pixels, which the processor's own prefetching follows poorly.
+ALWAYS_INLINE void fetch_ahead(const void *block, int vector) {
+    const uintptr_t offset = (uintptr_t)vector * VECTOR_BYTES;
+    if (offset % CACHE_LINE == 0)
+        __builtin_prefetch(host((Buffer){(uintptr_t)block + offset + FETCH_DISTANCE}));
+}
+
 #define TEMPLATE "cpu/kernels/pool_plain.inc"
 #include "cpu/kernels/each_real.h"
 

@@ -59,6 +59,7 @@ ALWAYS_INLINE void TYPED(maxima_block)(const PixelRun *run, int64_t channel, int
             const int64_t at = run->links[link].offset + pixel * run->link_step + channel;
             const Integers tap = (Integers){0} + (RealBits)run->links[link].tap;
             for (int v = 0; v < vectors; v++) {
+                if (!run->overlaps) fetch_ahead(x + at, v);
                 const Vector value = TYPED(read_vector)(
                     x + at + v * WIDTH, lanes == WIDTH ? WIDTH : run->linked_count - at);
                 const Integers is_nan = value != value; // NOLINT(misc-redundant-expression)
@@ -94,7 +95,10 @@ ALWAYS_INLINE void TYPED(winnings_block)(const PixelRun *run, int64_t channel, i
             }
         }
         Real *x = TYPED(filled_pixel)(run, pixel) + channel;
-        for (int v = 0; v < vectors; v++) TYPED(write_vector)(x + v * WIDTH, sum[v], lanes);
+        for (int v = 0; v < vectors; v++) {
+            fetch_ahead(x, v);
+            TYPED(write_vector)(x + v * WIDTH, sum[v], lanes);
+        }
     }
 }
 
