@@ -18,7 +18,8 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 STANDARD_WORKLOADS = ["mlp", "convnet", "autoencoder", "resnet20", "resnet18"]
-MODES = ["eager", "channels_last", "compile"]
+CPU_MODES = ["eager", "channels_last", "compile"]
+GPU_MODES = [*CPU_MODES, "reduce-overhead"]
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="WORKLOAD",
         help=f"any that reel-bench --help lists (default: {' '.join(STANDARD_WORKLOADS)})",
     )
-    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="of PyTorch")
+    parser.add_argument(
+        "--modes",
+        nargs="+",
+        choices=GPU_MODES,
+        help="of PyTorch (default: all that the device has)",
+    )
     parser.add_argument("--rounds", type=int, default=3, help="runs of each (default 3)")
     parser.add_argument("--seconds", default="5", help="timed in each run (default 5)")
     parser.add_argument("--threads", default="2", help="default 2")
@@ -47,6 +53,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", help="in place of each workload's own")
     parser.add_argument("--size", help="the input's side or length, likewise")
     parser.add_argument("--eval", action="store_true", help="time inference")
+    precision = parser.add_mutually_exclusive_group()
+    precision.add_argument("--bf16", action="store_true", help="mixed precision on both sides")
+    precision.add_argument("--tf32", action="store_true", help="TF32 on both sides")
+    parser.add_argument("--limit", type=float, metavar="S", help="fail a run that takes longer")
     parser.add_argument("--reel", default=HERE.parent / "build/bin/reel-bench", metavar="PATH")
     parser.add_argument(
         "--peer",
@@ -57,6 +67,7 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    args.modes = args.modes or (CPU_MODES if args.device == "cpu" else GPU_MODES)
     return args
 
 
@@ -68,13 +79,13 @@ def make_command(args: argparse.Namespace, workload: str, mode: str) -> list[str
     for flag in "seconds", "threads", "device", "batch", "size":
         if getattr(args, flag) is not None:
             command += [f"--{flag}", getattr(args, flag)]
-    return [*command, "--eval"] if args.eval else command
+    return command + [f"--{switch}" for switch in ("eval", "bf16", "tf32") if getattr(args, switch)]
 
 
-def run(command: list[str]) -> Result | None:
+def run(command: list[str], limit: float | None) -> Result | None:
     """None, after saying why, if the run fails."""
     try:
-        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        output = subprocess.check_output(command, text=True, timeout=limit)
         line = output.splitlines()[-1]
         print(line, file=sys.stderr)
         fields = json.loads(line)
@@ -83,6 +94,8 @@ def run(command: list[str]) -> Result | None:
         return Result(version, *figures)
     except subprocess.CalledProcessError as error:
         reason = f"exit status {error.returncode}"
+    except subprocess.TimeoutExpired:
+        reason = f"it took more than {limit} s"
     except (OSError, ValueError, LookupError) as error:
         reason = f"{type(error).__name__}: {error}"
     print(f"no result from `{shlex.join(command)}`: {reason}", file=sys.stderr)
@@ -94,7 +107,7 @@ def measure(args: argparse.Namespace, workload: str) -> dict[str, Result]:
     runs: dict[str, list[Result]] = {mode: [] for mode in ["reel", *args.modes]}
     for _ in range(args.rounds):
         for mode in list(runs):
-            if result := run(make_command(args, workload, mode)):
+            if result := run(make_command(args, workload, mode), args.limit):
                 runs[mode].append(result)
             else:
                 del runs[mode]
@@ -125,6 +138,14 @@ def make_row(workload: str, results: dict[str, Result], modes: list[str]) -> lis
     return [workload, str(reel.batch), *times, f"{speed_up:.2f}x", *memory]
 
 
+def describe_precision(args: argparse.Namespace) -> str:
+    if args.bf16:
+        return "mixed bfloat16"
+    if args.device == "cpu":
+        return "float32"
+    return f"float32 with TF32 {'on' if args.tf32 else 'off'} for products and convolutions"
+
+
 def main() -> None:
     args = parse_arguments()
     measured = {workload: measure(args, workload) for workload in args.workloads}
@@ -140,7 +161,8 @@ def main() -> None:
         f"\n{'Inference' if args.eval else 'Training'} steps"
         f"{f' at size {args.size}' if args.size else ''} on {args.device}"
         f" with {args.threads} threads; medians of {args.rounds} runs; {', '.join(versions)}."
-        "\nThe speed-up is over PyTorch's fastest mode; its memory is that of its smallest."
+        f"\nBoth sides compute in {describe_precision(args)}."
+        "\nThe speed-up is over PyTorch's fastest mode; its host memory is that of its smallest."
     )
     if any("failed" in row for row in rows):
         sys.exit(1)

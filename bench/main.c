@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A GPU calls the step, then records it, then replays it.
 enum { WARM_UP_STEPS = 3, MIN_TIMED_STEPS = 3 };
 
 typedef struct {
@@ -13,15 +14,16 @@ typedef struct {
     reel_device device;
     int64_t threads;
     double seconds;
-    bool eval;
+    bool eval, bf16, tf32;
 } Options;
 
 typedef struct {
     reel_tape tape;
+    reel_step step;
     reel_module model;
     reel_optimizer optimizer; // none for inference
-    reel_tensor input;
-    reel_tensor labels; // none if the target is the input
+    reel_tensor batch[2];     // the input, then the labels if the step needs any
+    size_t batch_count;
 } Bench;
 
 static Options parse_options(int argc, char **argv) {
@@ -37,6 +39,8 @@ static Options parse_options(int argc, char **argv) {
          .min = 1, .max = 1 << 24},
         {"device", "DEVICE", "cpu, cuda or cuda:N (default cpu)", .device = &o.device},
         {"eval", NULL, "time inference: the forward pass alone", .on = &o.eval},
+        {"bf16", NULL, "mixed precision: products and convolutions in bfloat16", .on = &o.bf16},
+        {"tf32", NULL, "on a GPU, float32 products and convolutions in TF32", .on = &o.tf32},
     };
     char about[512] = "Times a training step, and prints the median in a line of JSON.\nWorkloads:";
     for (const Workload *w = workloads; w->name; w++) {
@@ -45,6 +49,8 @@ static Options parse_options(int argc, char **argv) {
     }
     const char *name =
         parse_command(argc, argv, &(Command){about, "WORKLOAD", flags, REEL_COUNT(flags)});
+    if (o.bf16 && o.tf32) die("give --bf16 or --tf32, not both");
+    if (o.tf32 && o.device == REEL_CPU) die("--tf32 needs a GPU: give --device cuda");
 
     const Workload *w = workloads;
     while (w->name && strcmp(w->name, name) != 0) w++;
@@ -64,26 +70,47 @@ static reel_tensor draw_input(reel_tape tape, const Workload *w, reel_device dev
     return w->spatial_axes == 2 ? reel_permute(tape, x, REEL_AXES(0, 3, 1, 2)) : x;
 }
 
-static Bench new_bench(const Options *o) {
-    const Workload *w = &o->workload;
-    const reel_tape_config config = {.threads = (int32_t)o->threads};
-    Bench bench = {.tape = reel_tape_new(o->eval ? REEL_EVAL : REEL_TRAIN, &config),
-                   .model = w->new_model(w->size, w->classes)};
-    must(reel_module_init(bench.model, 0));
-    must(reel_module_to(bench.model, o->device));
-    if (!o->eval) bench.optimizer = w->new_optimizer(bench.model);
+static reel_status infer(reel_tape tape, const reel_tensor *batch, reel_tensor *output,
+                         void *user) {
+    const Bench *bench = user;
+    *output = reel_forward(tape, bench->model, batch[0]);
+    return reel_check(*output);
+}
 
-    bench.input = reel_keep(draw_input(bench.tape, w, o->device));
-    if (w->classes)
-        bench.labels = reel_keep(
-            reel_random_integers(bench.tape, "y", REEL_SHAPE(w->batch), w->classes, o->device));
-    must(reel_tape_status(bench.tape));
-    return bench;
+static reel_status learn(reel_tape tape, const reel_tensor *batch, reel_tensor *loss, void *user) {
+    const Bench *bench = user;
+    reel_tensor output = reel_forward(tape, bench->model, batch[0]);
+    *loss = bench->batch_count == 2 ? reel_cross_entropy(tape, output, batch[1], NULL)
+                                    : reel_mse(tape, output, batch[0], NULL);
+    const reel_status status = reel_backward(tape, *loss);
+    return status ? status : reel_optimizer_step(bench->optimizer, tape);
+}
+
+// The step refers to `bench`, which must therefore stay where it is.
+static void start_bench(Bench *bench, const Options *o) {
+    const Workload *w = &o->workload;
+    const reel_tape_config config = {
+        .threads = (int32_t)o->threads,
+        .precision = o->bf16 ? REEL_MIXED_BFLOAT16 : REEL_FULL_PRECISION,
+        .tf32 = o->tf32,
+    };
+    reel_tape tape = reel_tape_new(o->eval ? REEL_EVAL : REEL_TRAIN, &config);
+    *bench = (Bench){.tape = tape, .model = w->new_model(w->size, w->classes)};
+    must(reel_module_init(bench->model, 0));
+    must(reel_module_to(bench->model, o->device));
+    if (!o->eval) bench->optimizer = w->new_optimizer(bench->model);
+
+    bench->batch[bench->batch_count++] = reel_keep(draw_input(tape, w, o->device));
+    if (w->classes && !o->eval)
+        bench->batch[bench->batch_count++] =
+            reel_keep(reel_random_integers(tape, "y", REEL_SHAPE(w->batch), w->classes, o->device));
+    must(reel_tape_status(tape));
+    bench->step = reel_step_new(o->eval ? infer : learn, bench, bench->batch_count, 1, NULL);
 }
 
 static void free_bench(const Bench *bench) {
-    reel_tensor_free(bench->labels);
-    reel_tensor_free(bench->input);
+    reel_step_free(bench->step);
+    for (size_t i = 0; i < bench->batch_count; i++) reel_tensor_free(bench->batch[i]);
     reel_optimizer_free(bench->optimizer);
     reel_module_free(bench->model);
     reel_tape_free(bench->tape);
@@ -91,17 +118,10 @@ static void free_bench(const Bench *bench) {
 
 static double time_step(const Bench *bench) {
     const double start = seconds_now();
-    reel_tape tape = bench->tape;
-    must(reel_tape_reset(tape));
-    reel_tensor output = reel_forward(tape, bench->model, bench->input);
-    if (!reel_is_none(bench->optimizer)) {
-        reel_tensor loss = reel_is_none(bench->labels)
-                               ? reel_mse(tape, output, bench->input, NULL)
-                               : reel_cross_entropy(tape, output, bench->labels, NULL);
-        must(reel_backward(tape, loss));
-        must(reel_optimizer_step(bench->optimizer, tape));
-    }
-    must(reel_tape_status(tape)); // waits for a GPU
+    reel_tensor result;
+    must(reel_tape_reset(bench->tape));
+    must(reel_step_run(bench->step, bench->tape, bench->batch, bench->batch_count, &result, 1));
+    must(reel_tape_status(bench->tape)); // waits for a GPU
     return seconds_now() - start;
 }
 
@@ -143,14 +163,23 @@ static long peak_resident_mib(void) {
     return strtol(line + strlen(label), NULL, 10) / 1024;
 }
 
+static const char *precision_of(reel_tape tape) {
+    reel_tape_config settings;
+    must(reel_tape_settings(tape, &settings));
+    if (settings.precision == REEL_MIXED_BFLOAT16) return "bfloat16";
+    return settings.tf32 ? "tf32" : "float32";
+}
+
 int main(int argc, char **argv) {
     const Options options = parse_options(argc, argv);
-    const Bench bench = new_bench(&options);
+    Bench bench;
+    start_bench(&bench, &options);
     const double step = median_step(&bench, options.seconds);
     printf("{\"workload\": \"%s\", \"mode\": \"reel\", \"reel\": \"%s\", \"parameters\": %" PRId64
-           ", \"batch\": %" PRId64 ", \"step_ms\": %.3f, \"peak_rss_mib\": %ld}\n",
+           ", \"batch\": %" PRId64
+           ", \"step_ms\": %.4f, \"peak_rss_mib\": %ld, \"precision\": \"%s\"}\n",
            options.workload.name, reel_version(), reel_module_parameter_count(bench.model),
-           options.workload.batch, 1e3 * step, peak_resident_mib());
+           options.workload.batch, 1e3 * step, peak_resident_mib(), precision_of(bench.tape));
     free_bench(&bench);
     return EXIT_SUCCESS;
 }

@@ -7,6 +7,7 @@ import re
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from torch import nn
 
 WARM_UP_STEPS = 3
 MIN_TIMED_STEPS = 3
+# The modes that compile, with torch.compile's own names for them. The second adds CUDA graphs.
+COMPILED = {"compile": "default", "reduce-overhead": "reduce-overhead"}
 
 
 def relu() -> nn.Module:
@@ -171,10 +174,12 @@ def make_step(work: Workload, model: nn.Module, args: argparse.Namespace) -> Cal
     if args.mode != "eager" and work.spatial_axes == 2:
         x = x.contiguous(memory_format=torch.channels_last)
         model.to(memory_format=torch.channels_last)
-    forward = torch.compile(model) if args.mode == "compile" else model
+    forward = torch.compile(model, mode=COMPILED[args.mode]) if args.mode in COMPILED else model
+    # A switched-off autocast would still cost time to enter.
+    precision = torch.autocast(x.device.type, torch.bfloat16) if args.bf16 else nullcontext()
 
     def infer() -> None:
-        with torch.inference_mode():
+        with torch.inference_mode(), precision:
             forward(x)
 
     if args.eval:
@@ -186,7 +191,9 @@ def make_step(work: Workload, model: nn.Module, args: argparse.Namespace) -> Cal
 
     def train() -> None:
         optimizer.zero_grad()
-        loss(forward(x), target).backward()
+        with precision:
+            value = loss(forward(x), target)
+        value.backward()
         optimizer.step()
 
     return train
@@ -219,7 +226,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
     parser.add_argument(
-        "--mode", choices=["eager", "channels_last", "compile"], default="channels_last"
+        "--mode", choices=["eager", "channels_last", *COMPILED], default="channels_last"
     )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=5, help="how long to time steps for")
@@ -227,11 +234,18 @@ def main() -> None:
     parser.add_argument("--size", type=int, help="the input's side or length")
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--eval", action="store_true", help="time the forward pass alone")
+    precision = parser.add_mutually_exclusive_group()
+    precision.add_argument("--bf16", action="store_true", help="mixed precision, by autocast")
+    precision.add_argument("--tf32", action="store_true", help="for products and convolutions")
     args = parser.parse_args()
+    if args.device.type != "cuda" and (args.tf32 or args.mode == "reduce-overhead"):
+        parser.error("--tf32 and --mode reduce-overhead need a GPU: give --device cuda")
 
     torch.set_num_threads(args.threads)
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
+    # Left alone, PyTorch uses TF32 for convolutions and not for products.
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = args.tf32
     work = WORKLOADS[args.workload]
     work = replace(work, batch=args.batch or work.batch, size=args.size or work.size)
     model = work.new_model(work.size, work.classes)
@@ -242,8 +256,9 @@ def main() -> None:
         "torch": torch.__version__,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "batch": work.batch,
-        "step_ms": round(1e3 * step_seconds, 3),
+        "step_ms": round(1e3 * step_seconds, 4),
         "peak_rss_mib": peak_resident_mib(),
+        "precision": "bfloat16" if args.bf16 else "tf32" if args.tf32 else "float32",
     }
     print(json.dumps(result))
 

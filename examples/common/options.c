@@ -17,6 +17,7 @@ Options parse_options(int argc, char **argv, const char *about, Flag model_flag)
         {"threads", "N", "results do not depend on it (default: one per core)",
          .integer = &o.threads, .min = 1, .max = INT32_MAX},
         {"device", "DEVICE", "cpu, cuda or cuda:N (default cpu)", .device = &o.device},
+        {"bf16", NULL, "mixed precision: products and convolutions in bfloat16", .on = &o.bf16},
         {"checkpoint", "FILE", "save the run there at the end", .text = &o.checkpoint},
         {"save-every", "STEPS", "and also this often", .integer = &o.save_every, .min = 1,
          .max = INT64_MAX},

@@ -12,6 +12,7 @@ typedef struct {
     int64_t seed;
     int64_t threads; // 0 for one per core
     reel_device device;
+    bool bf16;
     const char *checkpoint; // or NULL
     int64_t save_every;     // 0 for only at the end
     bool resume;

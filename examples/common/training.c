@@ -4,29 +4,33 @@
 #include "progress.h"
 
 static reel_tape new_tape(reel_mode mode, const Options *options) {
-    const reel_tape_config config = {.seed = (uint64_t)options->seed,
-                                     .threads = (int32_t)options->threads};
+    const reel_tape_config config = {
+        .seed = (uint64_t)options->seed,
+        .threads = (int32_t)options->threads,
+        .precision = options->bf16 ? REEL_MIXED_BFLOAT16 : REEL_FULL_PRECISION,
+    };
     reel_tape tape = reel_tape_new(mode, &config);
     must(reel_check(tape));
     return tape;
 }
 
+// One step, from images and labels to the loss. A GPU records it once and replays it as a graph.
 // A failed operation fails whatever uses its result, so the forward pass needs no checks.
-static reel_tensor take_step(const Training *training, reel_tape tape, const reel_batch *batch) {
-    reel_tensor logits = reel_forward(tape, training->model, batch->input);
-    reel_tensor loss = reel_cross_entropy(tape, logits, batch->target, NULL);
-    must(reel_backward(tape, loss));
-    must(reel_optimizer_step(training->optimizer, tape));
-    if (!reel_is_none(training->schedule)) must(reel_schedule_step(training->schedule));
-    return loss;
+static reel_status learn(reel_tape tape, const reel_tensor *batch, reel_tensor *loss, void *user) {
+    const Training *training = user;
+    reel_tensor logits = reel_forward(tape, training->model, batch[0]);
+    *loss = reel_cross_entropy(tape, logits, batch[1], NULL);
+    const reel_status status = reel_backward(tape, *loss);
+    return status ? status : reel_optimizer_step(training->optimizer, tape);
 }
 
-void train(const Training *training, const Options *options) {
+void train(Training *training, const Options *options) {
     must(reel_check(training->loader));
     const int64_t epoch_steps = reel_loader_batches(training->loader);
     int64_t step = 0, last_step = options->epochs * epoch_steps;
     if (last_step > options->max_steps) last_step = options->max_steps;
     reel_tape tape = new_tape(REEL_TRAIN, options);
+    reel_step learning = reel_step_new(learn, training, 2, 1, NULL);
 
     // Everything that the next step depends on. One list serves for loading and for saving.
     const reel_entry state[] = {
@@ -44,13 +48,17 @@ void train(const Training *training, const Options *options) {
     while (step < last_step) {
         reel_batch batch;
         if (!reel_loader_next(training->loader, tape, &batch)) continue; // an epoch has ended
-        reel_tensor loss = take_step(training, tape, &batch);
+        reel_tensor loss;
+        must(
+            reel_step_run(learning, tape, (reel_tensor[]){batch.input, batch.target}, 2, &loss, 1));
+        if (!reel_is_none(training->schedule)) must(reel_schedule_step(training->schedule));
         show_progress(&progress, ++step, loss);
         reel_tape_reset(tape);
         if (options->save_every && step % options->save_every == 0 && step < last_step)
             must(reel_checkpoint_save(options->checkpoint, state, count));
     }
     if (options->checkpoint) must(reel_checkpoint_save(options->checkpoint, state, count));
+    reel_step_free(learning);
     reel_tape_free(tape);
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     reel_schedule schedule; // stepped after each batch; may be none
 } Training;
 
-void train(const Training *training, const Options *options);
+void train(Training *training, const Options *options);
 
 // The share of the samples whose label gets the model's highest score.
 double accuracy(reel_module model, reel_dataset dataset, const Options *options);

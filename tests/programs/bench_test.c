@@ -24,6 +24,20 @@ START_TEST(each_workload_prints_its_line) {
              runs[_i].workload, reel_version(), runs[_i].parameters);
     assert_says(outcome, start);
     assert_says(outcome, ", \"peak_rss_mib\": ");
+    assert_says(outcome, ", \"precision\": \"float32\"}\n");
+}
+END_TEST
+
+START_TEST(each_workload_runs_in_bfloat16) {
+    assert_says(run_program("reel-bench %s --batch 2 --seconds 0 --bf16%s", runs[_i].workload,
+                            runs[_i].flags),
+                "\"precision\": \"bfloat16\"");
+}
+END_TEST
+
+START_TEST(a_precision_that_would_have_no_effect_is_refused) {
+    assert_refuses(run_program("reel-bench mlp --tf32"), "--tf32 needs a GPU");
+    assert_refuses(run_program("reel-bench mlp --tf32 --bf16"), "not both");
 }
 END_TEST
 
@@ -34,5 +48,7 @@ END_TEST
 
 TESTS {
     tcase_add_loop_test(tests, each_workload_prints_its_line, 0, REEL_COUNT(runs));
+    tcase_add_loop_test(tests, each_workload_runs_in_bfloat16, 0, REEL_COUNT(runs));
+    tcase_add_test(tests, a_precision_that_would_have_no_effect_is_refused);
     tcase_add_test(tests, a_size_that_the_model_cannot_take_is_refused);
 }

@@ -83,6 +83,17 @@ START_TEST(the_seed_matters_and_the_thread_count_does_not) {
 }
 END_TEST
 
+START_TEST(it_learns_in_bfloat16_and_either_precision_resumes_the_other) {
+    const char *trainer = trainers[_i];
+    assert_says(train(trainer, "--epochs 10 --bf16"), "test accuracy 1.0000");
+    assert_says(train(trainer, "--max-steps 2 --checkpoint full.h5"), "step 2 ");
+    assert_says(train(trainer, "--max-steps 2 --checkpoint mixed.h5 --bf16"), "step 2 ");
+    ck_assert(!files_are_equal("full.h5", "mixed.h5"));
+    assert_says(train(trainer, "--max-steps 3 --checkpoint full.h5 --resume --bf16"), "step 3 ");
+    assert_says(train(trainer, "--max-steps 3 --checkpoint mixed.h5 --resume"), "step 3 ");
+}
+END_TEST
+
 START_TEST(the_model_is_saved_as_model) {
     assert_says(train("resnet", "--max-steps 1 --checkpoint run.h5"), "test accuracy");
     reel_module model = reel_resnet_new(20, CLASSES, &(reel_resnet_config){.channels = 1});
@@ -140,6 +151,8 @@ TESTS {
     tcase_add_loop_test(tests, it_learns_and_ends_with_the_accuracy, 0, count);
     tcase_add_loop_test(tests, a_resumed_run_equals_an_uncut_one, 0, count);
     tcase_add_loop_test(tests, the_seed_matters_and_the_thread_count_does_not, 0, count);
+    tcase_add_loop_test(tests, it_learns_in_bfloat16_and_either_precision_resumes_the_other, 0,
+                        count);
     tcase_add_test(tests, the_model_is_saved_as_model);
     tcase_add_test(tests, a_checkpoint_that_does_not_fit_is_left_alone);
     tcase_add_test(tests, an_unwritable_checkpoint_is_found_before_training);
