@@ -92,6 +92,13 @@ reel_tensor call_apply(const ModuleCall *call, const Child *child, reel_tensor x
     return y;
 }
 
+reel_tensor call_without_activation(const ModuleCall *call, const Child *child, reel_tensor x) {
+    reel_tensor y = REEL_NONE;
+    ModuleCall inner = {call->tape, child->module, &x, 1, &y, 1, true, call->entered};
+    run_inside(call, &inner, child->name);
+    return y;
+}
+
 void call_drop(const ModuleCall *call, reel_tensor result) {
     for (size_t i = 0; i < call->input_count; i++) {
         if (result.id == call->inputs[i].id) return;

@@ -17,6 +17,7 @@ struct ModuleCall {
     size_t input_count;
     reel_tensor *outputs;
     size_t output_count;
+    bool without_activation; // the caller will apply it
 
     Tape *entered;
     const Path *path;        // from the outermost module
@@ -36,6 +37,9 @@ reel_status call_child(const ModuleCall *call, const Child *child, const reel_te
 
 // The same, for one input and one output.
 reel_tensor call_apply(const ModuleCall *call, const Child *child, reel_tensor x);
+
+// The same, leaving out the activation of a layer for which ends_in_relu() holds.
+reel_tensor call_without_activation(const ModuleCall *call, const Child *child, reel_tensor x);
 
 // Drops a result that has served, unless it is one of the call's inputs or has gone already.
 void call_drop(const ModuleCall *call, reel_tensor result);

@@ -1,5 +1,6 @@
 #include "layers/containers.h"
 
+#include "layers/plain.h"
 #include "layers/weighted.h"
 #include "ops/activation.h"
 
@@ -16,20 +17,40 @@ static reel_status identity(const ModuleCall *call) {
     return REEL_OK;
 }
 
+// ReLU and max pooling commute, gradients and all. With the pooling first, the backward pass needs
+// only the pooled values, and has fewer to mask.
+static bool pools_first(const ModuleCall *call, const Child *first, const Child *second) {
+    return !call->observer && tape_is_recording(call->entered) && ends_in_relu(first->module) &&
+           is_max_pool(second->module);
+}
+
+// Runs a child and the next, if the two go faster together than apart; otherwise returns none.
+static reel_tensor call_pair(const ModuleCall *call, const Child *first, reel_tensor x) {
+    const Child *second = first->next;
+    if (norm_folds(call, first, second, x, REEL_NONE))
+        return call_folded(call, first, second, x, REEL_NONE);
+    if (!pools_first(call, first, second)) return REEL_NONE;
+    const reel_tensor whole = call_without_activation(call, first, x);
+    const reel_tensor pooled = call_apply(call, second, whole);
+    call_drop(call, whole);
+    const reel_tensor y = reel_relu(call->tape, pooled);
+    call_drop(call, pooled);
+    return y;
+}
+
 reel_status chain_forward(const ModuleCall *call) {
     if (!call->self->children) return identity(call);
     const reel_tensor *inputs = call->inputs;
     size_t input_count = call->input_count;
     reel_tensor x = REEL_NONE;
     for (const Child *child = call->self->children;; child = child->next) {
-        const bool folds = input_count == 1 && call->output_count == 1 && child->next &&
-                           norm_folds(call, child, child->next, *inputs, REEL_NONE);
-        const bool last = !(folds ? child->next : child)->next;
-        reel_tensor y = REEL_NONE;
+        const bool may_pair = input_count == 1 && call->output_count == 1 && child->next;
+        reel_tensor y = may_pair ? call_pair(call, child, *inputs) : REEL_NONE;
+        if (y.id) child = child->next;
+        const bool last = !child->next;
         reel_tensor *outputs = last ? call->outputs : &y;
-        if (folds) {
-            *outputs = call_folded(call, child, child->next, *inputs, REEL_NONE);
-            child = child->next;
+        if (y.id) {
+            *outputs = y;
         } else {
             TRY(call_child(call, child, inputs, input_count, outputs,
                            last ? call->output_count : 1));

@@ -1,5 +1,6 @@
 // Layers without parameters. Each keeps the arguments of one operation.
-#include "layers/call.h"
+#include "layers/plain.h"
+
 #include "ops/activation.h"
 #include "ops/pool_geometry.h"
 
@@ -89,6 +90,10 @@ static reel_module pool_new(const char *function, ModuleType type, const reel_po
 
 static reel_tensor max_pool(const ModuleCall *call, reel_tensor x) {
     return reel_max_pool(call->tape, x, &arguments(call)->pool);
+}
+
+bool is_max_pool(const Module *module) {
+    return module->definition->type.apply == max_pool;
 }
 
 reel_module reel_max_pool_new(const reel_pool_config *config) {

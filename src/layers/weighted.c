@@ -62,8 +62,10 @@ reel_module reel_dense_new(int64_t inputs, int64_t outputs, const reel_dense_con
 // ---- Conv and ConvTranspose
 
 static reel_tensor conv(const ModuleCall *call, reel_tensor x) {
+    reel_conv_config config = *(const reel_conv_config *)module_settings(call->self);
+    if (call->without_activation) config.activation.kind = REEL_IDENTITY;
     return reel_conv(call->tape, x, own_tensor(call->self, "weight"),
-                     own_tensor(call->self, "bias"), module_settings(call->self));
+                     own_tensor(call->self, "bias"), &config);
 }
 
 static reel_tensor conv_transpose(const ModuleCall *call, reel_tensor x) {
@@ -135,8 +137,9 @@ static reel_status batch_norm(const ModuleCall *call) {
                     call->input_count);
     const reel_batch_norm_tensors tensors =
         norm_tensors(call->self, call->input_count == 2 ? call->inputs[1] : REEL_NONE);
-    call->outputs[0] =
-        reel_batch_norm(call->tape, call->inputs[0], &tensors, module_settings(call->self));
+    reel_batch_norm_config config = *(const reel_batch_norm_config *)module_settings(call->self);
+    if (call->without_activation) config.activation.kind = REEL_IDENTITY;
+    call->outputs[0] = reel_batch_norm(call->tape, call->inputs[0], &tensors, &config);
     return REEL_OK;
 }
 
@@ -162,6 +165,15 @@ reel_module reel_batch_norm_new(int64_t channels, const reel_batch_norm_config *
                         : module_new(&type, &config, sizeof config);
     return module_publish(
         layer, layer ? declare_norm(layer, channels, !config.no_affine) : last_failure(), __func__);
+}
+
+bool ends_in_relu(const Module *module) {
+    const ModuleType *type = &module->definition->type;
+    const void *settings = module_settings(module);
+    if (type->apply == conv)
+        return ((const reel_conv_config *)settings)->activation.kind == REEL_RELU;
+    return type->forward == batch_norm &&
+           ((const reel_batch_norm_config *)settings)->activation.kind == REEL_RELU;
 }
 
 // ---- A Conv and a BatchNorm as one pass

@@ -9,6 +9,9 @@
 // reel_conv_new(), but with normal weights of variance 2 / fan-out (He et al., 2015).
 reel_module he_conv_new(int64_t inputs, int64_t outputs, const reel_conv_config *config);
 
+// Whether a module is a Conv or a BatchNorm with that activation.
+bool ends_in_relu(const Module *module);
+
 // Whether two children are a Conv and a BatchNorm that this call can run as one pass over x.
 // `residual` may be none.
 bool norm_folds(const ModuleCall *call, const Child *first, const Child *second, reel_tensor x,

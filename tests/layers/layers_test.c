@@ -195,7 +195,36 @@ START_TEST(a_summary_takes_several_inputs_from_any_tape) {
 }
 END_TEST
 
+// A chain pools before the ReLU, unless a chain of one keeps the two layers apart.
+START_TEST(pooling_before_a_relu_changes_only_the_memory_kept) {
+    uint64_t hashes[2][2];
+    int64_t kept[2];
+    for (int apart = 0; apart < 2; apart++) {
+        const reel_activation relu = {REEL_RELU};
+        const reel_module pool =
+            reel_max_pool_new(&(reel_pool_config){.kernel = {3}, .stride = {2}});
+        const reel_module layer =
+            _i ? reel_batch_norm_new(4, &(reel_batch_norm_config){.activation = relu})
+               : reel_conv_new(4, 4, &(reel_conv_config){.kernel = {3}, .activation = relu});
+        const reel_module model = prepared(reel_chain(layer, apart ? reel_chain(pool) : pool), 1);
+        const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
+        const reel_tensor x = noise(tape, REEL_SHAPE(3, 4, 200), 1);
+        ASSERT_OK(reel_watch(tape, x));
+        const reel_tensor y = reel_forward(tape, model, x);
+        kept[apart] = reel_memory_in_use(test_device());
+        ASSERT_OK(reel_backward(tape, reel_sum(tape, reel_exp(tape, y), REEL_ALL_AXES, false)));
+        hashes[apart][0] = tensor_hash(y);
+        hashes[apart][1] = tensor_hash(reel_gradient(tape, x));
+        reel_tape_free(tape);
+        reel_module_free(model);
+    }
+    ck_assert(hashes[0][0] == hashes[1][0] && hashes[0][1] == hashes[1][1]);
+    ck_assert_int_lt(kept[0], kept[1]);
+}
+END_TEST
+
 TESTS {
+    tcase_add_loop_test(tests, pooling_before_a_relu_changes_only_the_memory_kept, 0, 2);
     tcase_add_test(tests, plain_layers_apply_their_operation);
     tcase_add_test(tests, a_skip_merges_body_and_shortcut);
     tcase_add_test(tests, constructors_check_at_once);
