@@ -36,13 +36,6 @@ ALWAYS_INLINE Floats finish_vector(const Finish *finish, Floats sum, int64_t cha
     return finish->relu ? rectify(sum) : sum;
 }
 
-ALWAYS_INLINE float finish_one(const Finish *finish, float sum, int64_t channel, int64_t offset) {
-    if (finish->scale) sum *= finish->scale[channel];
-    if (finish->bias) sum += finish->bias[channel];
-    if (finish->addend) sum += finish->addend[offset];
-    return finish->relu && sum < 0 ? 0 : sum;
-}
-
 static inline void activation_pass(Context *context, const Epilogue *epilogue, Buffer out,
                                    int64_t count) {
     const Epilogue rest = {.activation = epilogue->activation};

@@ -44,17 +44,21 @@ static void add_taps(const Job *job, int64_t phase, int64_t channel, const Scrat
     const Positions *positions = &scratch->positions;
     const float *products = scratch->window + job->products + channel * job->channel_columns;
     const Finish finish = finish_from(&job->arguments->epilogue, channel, channel);
+    const int64_t count = positions->count;
     float sums[MAX_BOX];
-    memset(sums, 0, (size_t)positions->count * sizeof *sums);
+    memset(sums, 0, (size_t)count * sizeof *sums);
     for (int64_t tap = job->taps.starts[phase]; tap < job->taps.starts[phase + 1]; tap++) {
         const float *from =
             products + job->taps.steps[tap] + job->taps.index[tap] * job->tap_columns;
-        for (int64_t i = 0; i < positions->count; i++) sums[i] += from[positions->in_window[i]];
+        for (int64_t i = 0; i < count; i++) sums[i] += from[positions->in_window[i]];
     }
-    for (int64_t i = 0; i < positions->count; i++) {
-        const int64_t at = positions->in_target[i];
-        job->windows.target[at + channel] = finish_one(&finish, sums[i], 0, at);
-    }
+    const float scale = finish.scale ? *finish.scale : 1, bias = finish.bias ? *finish.bias : 0;
+    for (int64_t i = 0; i < count; i++) sums[i] = sums[i] * scale + bias;
+    for (int64_t i = 0; finish.addend && i < count; i++)
+        sums[i] += finish.addend[positions->in_target[i]];
+    for (int64_t i = 0; finish.relu && i < count; i++) sums[i] = sums[i] < 0 ? 0 : sums[i];
+    float *target = job->windows.target + channel;
+    for (int64_t i = 0; i < count; i++) target[positions->in_target[i]] = sums[i];
 }
 
 static void convolve_box(const void *argument, int64_t box, void *memory) {

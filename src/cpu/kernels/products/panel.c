@@ -9,20 +9,29 @@ typedef Floats Sums[TALL][PANEL_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) statement;                                      \
     }
 
+// Up to a vector's worth; the rest is zero.
+ALWAYS_INLINE Floats load_some(const float *from, int64_t count) {
+    float padded[LANES] = {0};
+    copy_run(padded, from, count);
+    return load(padded);
+}
+
 // For a tile that lacks some of its rows or part of a vector.
-static void store_ragged(const PanelProduct *p, int64_t first, int64_t rows, const float *sums) {
+static void store_ragged(const PanelProduct *p, int64_t first, int64_t rows, float *sums) {
     const Finish finish = p->finish ? *p->finish : (Finish){0};
-    for (int64_t r = 0; r < rows; r++, sums += PANEL) {
-        const int64_t row = p->c_rows[first + r];
-        int64_t j = 0;
-        for (; j + LANES <= p->n; j += LANES) {
-            const Floats sum =
-                p->accumulate ? load(sums + j) + load(p->c + row + j) : load(sums + j);
-            store(p->c + row + j, finish_vector(&finish, sum, j, row + j));
-        }
-        for (; j < p->n; j++) {
-            const float sum = p->accumulate ? sums[j] + p->c[row + j] : sums[j];
-            p->c[row + j] = finish_one(&finish, sum, j, row + j);
+    for (int64_t j = 0; j < p->n; j += LANES) {
+        const int64_t count = min64(LANES, p->n - j);
+        const Floats scale = finish.scale ? load_some(finish.scale + j, count) : splat(1);
+        const Floats bias = finish.bias ? load_some(finish.bias + j, count) : splat(0);
+        for (int64_t r = 0; r < rows; r++) {
+            const int64_t at = p->c_rows[first + r] + j;
+            float *spilled = sums + r * PANEL + j;
+            Floats sum = load(spilled);
+            if (p->accumulate) sum += load_some(p->c + at, count);
+            sum = sum * scale + bias;
+            if (finish.addend) sum += load_some(finish.addend + at, count);
+            store(spilled, finish.relu ? rectify(sum) : sum);
+            copy_run(p->c + at, spilled, count);
         }
     }
 }

@@ -64,9 +64,9 @@ ALWAYS_INLINE void copy_run(float *to, const float *from, int64_t count) {
         for (int64_t i = 0; i < count - LANES; i += LANES) store(to + i, load(from + i));
         store(to + count - LANES, load(from + count - LANES));
     } else {
-        UNROLLED
-        for (int i = 0; i < LANES - 1; i++) {
-            if (i < count) to[i] = from[i];
+        UNROLLED for (int piece = LANES / 2; piece > 0; piece /= 2) {
+            const int64_t at = count & -(2 * piece);
+            if (count & piece) memcpy(to + at, from + at, (size_t)piece * sizeof *to);
         }
     }
 }

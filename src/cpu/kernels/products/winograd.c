@@ -45,10 +45,9 @@ static void transform_filters(const Job *job, int64_t panel, Share depth, float 
     for (int64_t done = 0; done < depth.count; done += LINE) {
         const int64_t count = min64(LINE, depth.count - done), first = depth.first + done;
         float turned[TAPS * TAPS][LINE * PANEL];
-        for (int64_t tap = 0; tap < TAPS * TAPS && !job->transposed; tap++)
-            VARIANT(transpose)
-            (turned[tap], PANEL, w + columns.first * filter + tap * inputs + first, filter, count,
-             columns.count);
+        for (int64_t tap = 0; tap < TAPS * TAPS && !job->transposed; tap++) VARIANT(transpose)
+        (turned[tap], PANEL, w + columns.first * filter + tap * inputs + first, filter, count,
+         columns.count);
         const float *from =
             job->transposed ? w + (first + 1) * filter - inputs + columns.first : turned[0];
         const int64_t tap_step = job->transposed ? -inputs : LINE * PANEL;
