@@ -42,7 +42,7 @@ static ConvGeometry square(int64_t batch, int64_t inputs, int64_t outputs, int64
 // Half are whole vectors.
 static int64_t draw_channels(Draws *draws, int64_t most) {
     const int64_t channels = draw_between(draws, 1, most);
-    return draw_between(draws, 0, 1) ? round_up(channels, 8) : channels;
+    return draw_between(draws, 0, 1) ? round_up(channels, 8 << channels % 2) : channels;
 }
 
 static void draw_axes(Draws *draws, ConvGeometry *g) {
@@ -83,19 +83,22 @@ static ConvGeometry draw_few_channels(Draws *draws) {
     return g;
 }
 
-static ConvGeometry draw_three_by_three(Draws *draws) {
-    ConvGeometry g = single_pixel(2, draw_between(draws, 1, 4), 1, 1);
-    g.in_channels = draw_channels(draws, 40);
-    g.out_channels = draw_channels(draws, 40);
+static ConvGeometry draw_square_kernel(Draws *draws) {
+    ConvGeometry g = single_pixel(2, draw_between(draws, 1, 3), 1, 1);
+    g.in_channels = draw_channels(draws, 34);
+    g.out_channels = draw_channels(draws, 34);
+    const int64_t stride = draw_between(draws, 1, 2);
+    const int64_t kernel = draw_between(draws, stride + 1, 5 * stride);
     for (int axis = 1; axis < SPATIAL_AXES; axis++) {
-        const int64_t input = draw_between(draws, 1, 15), pad = draw_between(draws, -1, 3);
-        set_axis(&g, axis, input, 3, 1, pad, draw_between(draws, -1, 3));
+        const int64_t input = draw_between(draws, 1, 14) + kernel / 2,
+                      pad = draw_between(draws, -1, 4);
+        set_axis(&g, axis, input, kernel, stride, pad, draw_between(draws, -1, 4));
     }
     return g;
 }
 
-static const GeometryDraw families[] = {draw_any, draw_any, draw_depthwise, draw_few_channels,
-                                        draw_three_by_three};
+static const GeometryDraw families[] = {draw_any,          draw_any,           draw_depthwise,
+                                        draw_few_channels, draw_square_kernel, draw_square_kernel};
 enum { FAMILIES = sizeof families / sizeof *families };
 
 static Case case_new(Draws *draws, const ConvGeometry *g, ConvPass pass, reel_dtype dtype) {

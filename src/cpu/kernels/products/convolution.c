@@ -2,7 +2,7 @@
 #include "cpu/kernels/products/algorithms.h"
 #include "cpu/kernels/products/panel.h"
 #include "cpu/kernels/products/products.h"
-#include "cpu/kernels/products/winograd_transforms.h"
+#include "cpu/kernels/products/winograd_tiles.h"
 
 static bool supports_all(ConvPass pass, const ConvArguments *arguments) {
     (void)pass;
@@ -30,17 +30,25 @@ static bool narrow_pays(ConvPass pass, const ConvGeometry *g) {
     return volume(g->kernel) > 1;
 }
 
-// Costs are in the multiplications of a direct product that take as long.
-static bool winograd_pays(const ConvGeometry *g) {
-    const double multiplication = 1.25, tile = 250, filter = 400;
-    const double down = (double)divide_up(g->output[1], TILE),
-                 across = (double)divide_up(g->output[2], TILE);
-    const double height = (double)g->output[1], width = (double)g->output[2];
-    const double points = (height + (TAPS - 1) * down) * (width + (TAPS - 1) * across);
-    const double transforms =
-        down * across * (1 / (double)g->in_channels + 1 / (double)g->out_channels);
-    const double saved = TAPS * TAPS * height * width - multiplication * points - tile * transforms;
-    return (double)g->batch * saved > filter;
+static double points_along(const Tiling *t, const TiledAxis *axis) {
+    const int64_t spare = axis->tiles * t->side - axis->cells;
+    return (double)(axis->tiles * POINTS - min64(spare, 2));
+}
+
+// Costs are in the multiplications of a direct product that take as long: for one of Winograd's,
+// and for transforming a channel of a tile, and a pair of channels of the filters.
+static bool winograd_pays(ConvPass pass, const ConvArguments *arguments) {
+    const double multiplication = 1.1, tile_channel = 290, channel_pair = 500;
+    const ConvGeometry *g = &arguments->geometry;
+    const Tiling t = VARIANT(tiling_of)(pass, arguments);
+    const double source = (double)padded_depth_of(&t.source),
+                 target = (double)padded_depth_of(&t.target);
+    const double points =
+        (double)g->batch * points_along(&t, &t.down) * points_along(&t, &t.across);
+    const double cost = (multiplication * points + channel_pair) * source * target +
+                        tile_channel * (double)t.tiles * (source + target);
+    return cost < (double)(g->batch * volume(g->output) * g->out_channels) *
+                      (double)(volume(g->kernel) * g->in_channels);
 }
 
 static const ConvAlgorithm *pick(ConvPass pass, const ConvArguments *a) {
@@ -48,7 +56,7 @@ static const ConvAlgorithm *pick(ConvPass pass, const ConvArguments *a) {
         pass == CONV_GRAD_FILTER ? &VARIANT(direct_filter) : &VARIANT(direct);
     const ConvAlgorithm *winograd =
         pass == CONV_GRAD_FILTER ? &VARIANT(winograd_filter) : &VARIANT(winograd);
-    if (winograd->supports(pass, a) && winograd_pays(&a->geometry)) return winograd;
+    if (winograd->supports(pass, a) && winograd_pays(pass, a)) return winograd;
     if (VARIANT(narrow).supports(pass, a) && narrow_pays(pass, &a->geometry))
         return &VARIANT(narrow);
     return direct->supports(pass, a) ? direct : &VARIANT(unfolded);

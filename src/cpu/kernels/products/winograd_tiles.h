@@ -1,41 +1,75 @@
 // Cutting images into Winograd's tiles, and taking blocks of tiles to and from its 36 planes.
 //
+// A stride of 2 is folded away: each 2x2 cell of x counts as one pixel with four times the
+// channels, which a filter half as wide then sweeps at stride 1.
+//
 // A tile that overhangs the target on some side does not need the point that reaches only its
 // outermost output there. Tiles are placed to overhang on both sides where they can, and a plane
-// holds only those that need it. So a 7x7 image costs 121 multiplications, not 144.
+// holds only those that need it. So a 3x3 filter on a 7x7 image takes 121 multiplications, not 144.
 #ifndef CPU_KERNELS_PRODUCTS_WINOGRAD_TILES_H
 #define CPU_KERNELS_PRODUCTS_WINOGRAD_TILES_H
 
 #include "cpu/convolution.h"
-#include "cpu/kernels/products/panel.h"
 #include "cpu/kernels/products/winograd_transforms.h"
 
 enum {
-    MAX_TILES = 256,
-    KINDS = 3, // of point: the first, the middle four, and the last
-    STRIP_TILES = 128 / PANEL < 8 ? 4 : 8,
-    ZERO_PIXELS = STRIP_TILES * TILE + TAPS - 1
+    MAX_TILES = 128,                     // in a block
+    STRIP_TILES = PANEL <= LINE ? 8 : 4, // transformed together
+    STRIP_PIXELS = (STRIP_TILES - 1) * MAX_SIDE + POINTS,
+    KINDS = 3 // of point: the first, the middle four, and the last
 };
 
+// A cell at (i, j) starts at pixel (i * fold - above, j * fold - before). Each of its rows is a
+// run of floats, which takes up whole vectors in the planes.
 typedef struct {
-    int64_t source, target, pad;
-    int64_t tiles, overhang; // the latter before the first tile
+    float *data;
+    int64_t height, width, channels;
+    int64_t fold, above, before;
+    int64_t run, padded_run;
+} Images;
+
+// Of a cell: without its padding, and with.
+static inline int64_t depth_of(const Images *images) {
+    return images->fold * images->run;
+}
+
+static inline int64_t padded_depth_of(const Images *images) {
+    return images->fold * images->padded_run;
+}
+
+typedef struct {
+    int64_t cells, tiles; // of the target
+    int64_t overhang;     // before the first tile
 } TiledAxis;
 
 // The source and the target are x and y, or the reverse for the data gradient.
 typedef struct {
+    Images source, target;
+    int64_t kernel, taps, side; // the widths of the filter, of its folded form, and of a tile
     TiledAxis down, across;
-    int64_t tiles; // in the whole batch
-    const float *source;
-    float *target;
-    int64_t source_channels, target_channels;
+    int64_t tiles;      // in the whole batch
+    const float *zeros; // read in place of rows outside an image
 } Tiling;
 
-bool VARIANT(tiling_supports)(const ConvArguments *arguments);
+bool VARIANT(tiling_supports)(ConvPass pass, const ConvArguments *arguments);
 Tiling VARIANT(tiling_of)(ConvPass pass, const ConvArguments *arguments);
 
+// Allocates the zeros, and for the caller's use a table of `count` offsets. The caller frees
+// `block`.
+reel_status VARIANT(tiling_prepare)(Context *context, Tiling *tiling, int64_t count,
+                                    int64_t **table, Block **block);
+
+// Where a filter keeps the folded tap (i, j) for row `row` of a cell of x, from float `at` of its
+// run to the end. There may be fewer or none, and the rest are then zero.
+static inline Share folded_tap(const Tiling *t, const Images *x, int64_t i, int64_t j, int64_t row,
+                               int64_t at) {
+    const int64_t down = i * x->fold + row, line = t->kernel * x->channels;
+    return (Share){down * line + j * x->run + at,
+                   down < t->kernel ? min64(x->run, line - j * x->run) - at : 0};
+}
+
 typedef struct {
-    int64_t image, top, left; // of its outputs
+    int64_t image, top, left; // in cells of the target
     int32_t slot[KINDS]
                 [KINDS]; // in floats, in planes of each kind; a spare one if it is not needed
 } Tile;
@@ -46,11 +80,11 @@ typedef struct {
     Tile tiles[MAX_TILES];
 } TileBlock;
 
-// Fetches, over that many tiles of products, the rows of the source that follow those which a block
-// reads, and the rows of the target that it writes or, with `reads_target`, that follow those.
-Lookahead VARIANT(tiles_ahead)(const Tiling *tiling, Share tiles, bool reads_target, int64_t steps);
-
 void VARIANT(tile_block)(TileBlock *block, const Tiling *tiling, Share tiles);
+
+// Fetches, over that many steps, the rows of the source that follow those which some tiles read;
+// and the rows of the target that they write or, with `reads_target`, that follow those.
+Lookahead VARIANT(tiles_ahead)(const Tiling *tiling, Share tiles, bool reads_target, int64_t steps);
 
 static inline int kind_of(int point) {
     return (point > 0) + (point == POINTS - 1);
@@ -71,13 +105,20 @@ static inline Planes planes_of(int64_t rows, int64_t channels) {
     return (Planes){NULL, spread_stride(divide_up(channels, PANEL) * rows * PANEL), rows * PANEL};
 }
 
+// With room for the spare slot.
+static inline Planes tile_planes(int64_t tiles, int64_t channels) {
+    return planes_of(tiles + 1, channels);
+}
+
 static inline int64_t bytes_of(const Planes *planes) {
     return PLANES * planes->plane * (int64_t)sizeof(float);
 }
 
-// With room for the spare slot.
-static inline Planes tile_planes(int64_t tiles, int64_t channels) {
-    return planes_of(tiles + 1, channels);
+// Places the planes at `*memory`, and moves that past them.
+static inline Planes planes_at(const Planes *planes, float **memory) {
+    const Planes placed = {*memory, planes->plane, planes->panel};
+    *memory += PLANES * planes->plane;
+    return placed;
 }
 
 static inline int64_t channel_offset(const Planes *planes, int64_t channel) {
@@ -91,15 +132,18 @@ static inline Share panels_in(const Planes *planes, int plane, Share channels) {
                    (divide_up(channels.first + channels.count, PANEL) - first) * planes->panel};
 }
 
-// `zeros` holds ZERO_PIXELS pixels of whichever image is read.
-void VARIANT(transform_source)(const TileBlock *block, Share tiles, const float *zeros,
-                               const Planes *planes);
-void VARIANT(transform_target)(const TileBlock *block, Share tiles, const float *zeros,
-                               const Planes *planes);
+// Some tiles of a block into `inputs`; and, unless it is NULL, those of the target into
+// `gradients`.
+void VARIANT(transform_tiles)(const TileBlock *block, Share tiles, const Planes *inputs,
+                              const Planes *gradients);
 
-// Writes some channels of the target from planes that hold just those. Returns whether all the
-// sums were finite.
-bool VARIANT(finish_target)(const TileBlock *block, const Planes *planes, Share channels,
-                            const Epilogue *epilogue);
+// The same for all of them, on every thread.
+void VARIANT(transform_block)(Context *context, const TileBlock *block, const Planes *inputs,
+                              const Planes *gradients);
+
+// Writes some channels of the target's cells from planes that hold just those. Returns whether all
+// the sums were finite.
+bool VARIANT(finish_tiles)(const TileBlock *block, const Planes *planes, Share channels,
+                           const Epilogue *epilogue);
 
 #endif

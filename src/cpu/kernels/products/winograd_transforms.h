@@ -1,70 +1,71 @@
-// Winograd's F(4, 3): four outputs of a three-tap filter from six multiplications. Applied along
-// both axes, it gives a 4x4 tile of outputs from 36 multiplications in place of 144.
+// Winograd's F(m, r) on six points: m outputs of a filter of r taps, m + r = 7, from six
+// multiplications. Along both axes, a 3x3 filter gives 4x4 outputs from 36 in place of 144.
 //
-// The points are 0, A, -A, B, -B and infinity, in that order. These lose about a third as much to
-// rounding as the customary 1 and 2.
+// The points are 0, A, -A, B, -B and infinity, in that order. A and B are chosen to lose less to
+// rounding than the customary 1 and 2.
 #ifndef CPU_KERNELS_PRODUCTS_WINOGRAD_TRANSFORMS_H
 #define CPU_KERNELS_PRODUCTS_WINOGRAD_TRANSFORMS_H
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/products/panel.h"
 
-enum { TAPS = 3, TILE = 4, POINTS = 6, PLANES = POINTS * POINTS };
+enum { POINTS = 6, PLANES = POINTS * POINTS, MIN_SIDE = 2, MAX_SIDE = POINTS + 1 - MIN_SIDE };
 
-static const float A = 0.625F, A2 = 0.390625F, A3 = 0.244140625F, B = 1.5F, B2 = 2.25F, B3 = 3.375F;
+// Calls function(..., side) with a side, of a filter or a tile, that the compiler knows.
+#define WITH_SIDE(side, function, ...)                                                             \
+    ((side) == 2   ? function(__VA_ARGS__, 2)                                                      \
+     : (side) == 3 ? function(__VA_ARGS__, 3)                                                      \
+     : (side) == 4 ? function(__VA_ARGS__, 4)                                                      \
+                   : function(__VA_ARGS__, 5))
 
-// The reciprocal of the product of a point's distances to the others.
-#define SCALE_0 (1 / (A2 * B2))
-#define SCALE_A (1 / (2 * A2 * (A2 - B2)))
-#define SCALE_B (1 / (2 * B2 * (B2 - A2)))
+static const float POINT_A = 0.625F, POINT_B = 1.5F;
 
 ALWAYS_INLINE void inputs_to_points(Floats to[POINTS], const Floats d[POINTS]) {
-    const Floats even_a = d[4] - B2 * d[2], odd_a = d[3] - B2 * d[1];
-    const Floats even_b = d[4] - A2 * d[2], odd_b = d[3] - A2 * d[1];
-    to[0] = even_a - A2 * (d[2] - B2 * d[0]);
-    to[1] = even_a + A * odd_a;
-    to[2] = even_a - A * odd_a;
-    to[3] = even_b + B * odd_b;
-    to[4] = even_b - B * odd_b;
-    to[5] = (d[5] - B2 * d[3]) - A2 * odd_a;
+    const float a2 = POINT_A * POINT_A, b2 = POINT_B * POINT_B;
+    const Floats even_a = d[4] - b2 * d[2], odd_a = d[3] - b2 * d[1];
+    const Floats even_b = d[4] - a2 * d[2], odd_b = d[3] - a2 * d[1];
+    to[0] = even_a - a2 * (d[2] - b2 * d[0]);
+    to[1] = even_a + POINT_A * odd_a;
+    to[2] = even_a - POINT_A * odd_a;
+    to[3] = even_b + POINT_B * odd_b;
+    to[4] = even_b - POINT_B * odd_b;
+    to[5] = (d[5] - b2 * d[3]) - a2 * odd_a;
 }
 
-ALWAYS_INLINE void taps_to_points(Floats to[POINTS], const Floats g[TAPS]) {
-    const Floats even_a = SCALE_A * g[0] + SCALE_A * A2 * g[2];
-    const Floats even_b = SCALE_B * g[0] + SCALE_B * B2 * g[2];
-    to[0] = SCALE_0 * g[0];
-    to[1] = even_a + SCALE_A * A * g[1];
-    to[2] = even_a - SCALE_A * A * g[1];
-    to[3] = even_b + SCALE_B * B * g[1];
-    to[4] = even_b - SCALE_B * B * g[1];
-    to[5] = g[2];
+// Whatever is on the filter's side is divided by the product of the point's distances to the
+// others.
+ALWAYS_INLINE float scale_at(float point, bool of_filter) {
+    const float a2 = POINT_A * POINT_A, b2 = POINT_B * POINT_B, square = point * point;
+    if (!of_filter) return 1;
+    return 1 / (point == 0 ? a2 * b2 : 2 * square * (2 * square - a2 - b2));
 }
 
-// The first point reaches only the first output, and the last only the last.
-ALWAYS_INLINE void points_to_outputs(Floats to[TILE], const Floats m[POINTS]) {
-    const Floats sum_a = m[1] + m[2], gap_a = m[1] - m[2], sum_b = m[3] + m[4], gap_b = m[3] - m[4];
-    to[0] = m[0] + sum_a + sum_b;
-    to[1] = A * gap_a + B * gap_b;
-    to[2] = A2 * sum_a + B2 * sum_b;
-    to[3] = m[5] + A3 * gap_a + B3 * gap_b;
+// The polynomial with these coefficients, at each point.
+ALWAYS_INLINE void evaluate(Floats to[POINTS], const Floats *c, int count, bool of_filter) {
+    to[0] = scale_at(0, of_filter) * c[0];
+    UNROLLED for (int pair = 0; pair < 2; pair++) {
+        const float point = pair ? POINT_B : POINT_A, scale = scale_at(point, of_filter);
+        const float square = point * point;
+        Floats even = scale * c[0], odd = c[1];
+        if (count > 2) even += scale * square * c[2];
+        if (count > 3) odd += square * c[3];
+        if (count > 4) even += scale * square * square * c[4];
+        to[2 * pair + 1] = even + scale * point * odd;
+        to[2 * pair + 2] = even - scale * point * odd;
+    }
+    to[POINTS - 1] = c[count - 1];
 }
 
-// The filter gradient uses the transposes of the last two.
-ALWAYS_INLINE void outputs_to_points(Floats to[POINTS], const Floats y[TILE]) {
-    const Floats even_a = y[0] + A2 * y[2], odd_a = y[1] + A2 * y[3];
-    const Floats even_b = y[0] + B2 * y[2], odd_b = y[1] + B2 * y[3];
-    to[0] = y[0];
-    to[1] = even_a + A * odd_a;
-    to[2] = even_a - A * odd_a;
-    to[3] = even_b + B * odd_b;
-    to[4] = even_b - B * odd_b;
-    to[5] = y[3];
-}
-
-ALWAYS_INLINE void points_to_taps(Floats to[TAPS], const Floats m[POINTS]) {
-    const Floats sum_a = m[1] + m[2], gap_a = m[1] - m[2], sum_b = m[3] + m[4], gap_b = m[3] - m[4];
-    to[0] = SCALE_0 * m[0] + SCALE_A * sum_a + SCALE_B * sum_b;
-    to[1] = SCALE_A * A * gap_a + SCALE_B * B * gap_b;
-    to[2] = m[5] + SCALE_A * A2 * sum_a + SCALE_B * B2 * sum_b;
+// The transpose of evaluate(). The first point reaches only the first result, and the last only
+// the last.
+ALWAYS_INLINE void collect(Floats *to, const Floats m[POINTS], int count, bool of_filter) {
+    const Floats by_a[] = {m[1] + m[2], m[1] - m[2]}, by_b[] = {m[3] + m[4], m[3] - m[4]};
+    float a = scale_at(POINT_A, of_filter), b = scale_at(POINT_B, of_filter);
+    UNROLLED for (int i = 0; i < count; i++, a *= POINT_A, b *= POINT_B) {
+        Floats sum = a * by_a[i % 2];
+        if (i == 0) sum += scale_at(0, of_filter) * m[0];
+        if (i == count - 1) sum += m[POINTS - 1];
+        to[i] = sum + b * by_b[i % 2];
+    }
 }
 
 #endif
