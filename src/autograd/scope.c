@@ -65,6 +65,7 @@ static void locate(const Tape *tape, const char *operation) {
 
 reel_status tape_fail(Tape *tape, const char *operation) {
     locate(tape, operation);
+    if (tape && tape->failure) error_renew(tape->failure);
     if (tape && !tape->failure) tape->failure = error_id();
     return last_failure();
 }

@@ -7,12 +7,12 @@
 #include <string.h>
 
 // A failed id is FAILED_TAG, the status and a serial number: 8, 8 and 48 bits. The status thus
-// outlasts the record, of which only the latest are kept.
+// outlasts the record, of which only those used most recently are kept.
 enum { FAILED_TAG = 0xFA, MESSAGE_BYTES = 1024, RECORDS = 256 };
 #define SERIAL_MASK ((UINT64_C(1) << 48) - 1)
 
 typedef struct {
-    uint64_t id;
+    uint64_t id, last_use;
     char message[MESSAGE_BYTES];
 } Record;
 
@@ -26,7 +26,7 @@ static _Thread_local struct {
 } latest;
 
 static Record records[RECORDS];
-static uint64_t last_serial;
+static uint64_t last_serial, uses;
 static pthread_mutex_t records_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static pthread_key_t long_message_key;
@@ -100,13 +100,32 @@ reel_status check_callback_status(reel_status status) {
                      reel_status_name(status));
 }
 
+// These two need the lock.
+static Record *use_record(uint64_t id) {
+    for (Record *record = records; record < records + RECORDS; record++) {
+        if (record->id != id) continue;
+        record->last_use = ++uses;
+        return record;
+    }
+    return NULL;
+}
+
+static Record *stalest_record(void) {
+    Record *stalest = records;
+    for (Record *record = records; record < records + RECORDS; record++) {
+        if (record->last_use < stalest->last_use) stalest = record;
+    }
+    return stalest;
+}
+
 uint64_t error_id(void) {
     if (latest.id) return latest.id;
     pthread_mutex_lock(&records_lock);
     const uint64_t serial = ++last_serial & SERIAL_MASK;
     latest.id = (uint64_t)FAILED_TAG << 56 | (uint64_t)last_failure() << 48 | serial;
-    Record *record = &records[serial % RECORDS];
+    Record *record = stalest_record();
     record->id = latest.id;
+    record->last_use = ++uses;
     memcpy(record->message, latest.message, MESSAGE_BYTES);
     pthread_mutex_unlock(&records_lock);
     latest.located = true;
@@ -120,15 +139,21 @@ bool id_is_failed(uint64_t id) {
 reel_status error_raise(uint64_t id) {
     if (id == latest.id) return latest.status;
     pthread_mutex_lock(&records_lock);
-    const Record *record = &records[(id & SERIAL_MASK) % RECORDS];
+    const Record *record = use_record(id);
     reel_fail((reel_status)(id >> 48 & UINT8_MAX), "%s",
-              record->id == id ? record->message
-                               : "this handle came from a call that failed, too many failures "
-                                 "ago for its message to be kept");
+              record ? record->message
+                     : "this handle came from a call that failed, too many failures "
+                       "ago for its message to be kept");
     pthread_mutex_unlock(&records_lock);
     latest.located = true;
     latest.id = id;
     return latest.status;
+}
+
+void error_renew(uint64_t id) {
+    pthread_mutex_lock(&records_lock);
+    use_record(id);
+    pthread_mutex_unlock(&records_lock);
 }
 
 reel_status check_reserved(const void *tail, size_t bytes) {

@@ -39,6 +39,9 @@ bool id_is_failed(uint64_t id);
 // Makes the failure that a failed handle carries the thread's latest again.
 reel_status error_raise(uint64_t id);
 
+// Keeps a failed handle's message as if the failure were new, and raises nothing.
+void error_renew(uint64_t id);
+
 // Fails unless the reserved tail of a config is all zero.
 #define CHECK_RESERVED(config) check_reserved((config)->reserved, sizeof((config)->reserved))
 reel_status check_reserved(const void *tail, size_t bytes);

@@ -179,6 +179,16 @@ START_TEST(any_allocation_may_fail) {
 }
 END_TEST
 
+START_TEST(the_first_message_outlasts_a_long_loop_of_failures) {
+    reel_select(tape, ones(REEL_SHAPE(2)), 0, 7);
+    reel_tensor loss = ones(REEL_SHAPE(2));
+    for (int i = 3; i < 1000; i++)
+        loss = reel_add(tape, loss, reel_mul(tape, ones(REEL_SHAPE(2)), ones(REEL_SHAPE(i))));
+    ASSERT_FAILS(reel_backward(tape, loss), REEL_ERROR_SHAPE, "reel_mul: the shapes [2] and [3] ");
+    ASSERT_FAILS(reel_tape_status(tape), REEL_ERROR_ARGUMENT, "has no position 7");
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_test(tests, a_failure_travels_with_its_first_message);
@@ -192,4 +202,5 @@ TESTS {
     tcase_add_test(tests, one_thread_uses_a_tape_at_a_time);
     tcase_add_test(tests, settings_are_checked_and_filled_in);
     tcase_add_test(tests, any_allocation_may_fail);
+    tcase_add_test(tests, the_first_message_outlasts_a_long_loop_of_failures);
 }
