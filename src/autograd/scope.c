@@ -170,7 +170,6 @@ static reel_status keep_output(Tape *tape, reel_tensor *output, size_t index, si
 
 reel_status tape_end(Tape *tape, Scope *scope, reel_status status, reel_tensor *outputs,
                      size_t count) {
-    status = check_callback_status(status);
     for (size_t i = 0; i < count && !status; i++)
         status = keep_output(tape, &outputs[i], i, scope->first_result + i);
     if (status)

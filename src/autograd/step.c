@@ -111,9 +111,10 @@ static reel_status call_function(Step *step, Tape *tape, const Array *inputs, Ar
         step->handles[i] = tape_publish(tape, &(Value){inputs[i], NO_VARIABLE});
         if (!step->handles[i].id) return last_failure();
     }
+    const uint64_t failures = error_count();
     const reel_status status = step->function(tape_handle(tape), step->handles, given, step->user);
     if (tape->failure) return error_raise(tape->failure);
-    TRY(check_callback_status(status));
+    TRY(check_callback_status(status, failures));
     for (size_t i = 0; i < step->input_count; i++) {
         if (atomic_load(&inputs[i].storage->version) != step->versions[i])
             return fail(REEL_ERROR_STATE,

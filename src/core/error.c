@@ -20,6 +20,7 @@ typedef struct {
 static _Thread_local struct {
     reel_status status;
     bool located;
+    uint64_t count;
     uint64_t id; // 0 until a handle needs it
     char *long_message;
     char message[MESSAGE_BYTES];
@@ -78,6 +79,7 @@ reel_status reel_fail(reel_status status, const char *format, ...) {
     memcpy(latest.message, message, sizeof message);
     latest.status = status;
     latest.located = false;
+    latest.count++;
     latest.id = 0;
     return status;
 }
@@ -94,8 +96,12 @@ reel_status error_locate(const char *format, ...) {
     return latest.status;
 }
 
-reel_status check_callback_status(reel_status status) {
-    if (!status || status == latest.status) return status;
+uint64_t error_count(void) {
+    return latest.count;
+}
+
+reel_status check_callback_status(reel_status status, uint64_t count_before) {
+    if (!status || (status == latest.status && latest.count != count_before)) return status;
     return reel_fail(status, "failed with %s and no message: raise errors with reel_fail",
                      reel_status_name(status));
 }
@@ -137,6 +143,7 @@ bool id_is_failed(uint64_t id) {
 }
 
 reel_status error_raise(uint64_t id) {
+    latest.count++;
     if (id == latest.id) return latest.status;
     pthread_mutex_lock(&records_lock);
     const Record *record = use_record(id);

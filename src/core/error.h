@@ -25,8 +25,12 @@ static inline reel_status last_failure(void) {
 // innermost place therefore wins, and a failure that has travelled keeps its original message.
 reel_status error_locate(const char *format, ...) REEL_PRINTF(1, 2);
 
+// A number that grows with each failure that this thread raises.
+uint64_t error_count(void);
+
 // Passes on what a callback returned, with a message of its own if the callback raised none.
-reel_status check_callback_status(reel_status status);
+// `count_before` is error_count() from before the call.
+reel_status check_callback_status(reel_status status, uint64_t count_before);
 
 // The id of a failed handle that carries the latest failure.
 uint64_t error_id(void);

@@ -42,8 +42,9 @@ reel_status reel_module_visit(reel_module handle, reel_visit_fn visit, void *use
     for (size_t i = 0; i < list.items.count && !status; i++) {
         const StateItem *item = &list.items.items[i];
         if (item->repeat) continue;
+        const uint64_t failures = error_count();
         status = visit(item->name, tensor_handle(item->tensor), item->tensor->role, user);
-        if (status && status != reel_last_status())
+        if (status && (status != reel_last_status() || error_count() == failures))
             status =
                 reel_fail(status, "the visit to %s gave %s", item->name, reel_status_name(status));
     }

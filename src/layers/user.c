@@ -17,7 +17,8 @@ static reel_status forward(const ModuleCall *call) {
                              .outputs = call->outputs,
                              .output_count = call->output_count,
                              .user = call->self->definition->user};
-    return settings->forward(&given);
+    const uint64_t failures = error_count();
+    return check_callback_status(settings->forward(&given), failures);
 }
 
 static reel_status check_config(const char *type, const reel_module_config *config) {

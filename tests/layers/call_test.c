@@ -265,6 +265,22 @@ START_TEST(frozen_parameters_get_no_gradient) {
 }
 END_TEST
 
+static reel_status refuse_visit(const char *path, reel_tensor tensor, reel_role role, void *user) {
+    (void)path, (void)tensor, (void)role, (void)user;
+    return REEL_ERROR_IO;
+}
+
+START_TEST(a_bare_status_does_not_borrow_an_old_message) {
+    reel_fail(REEL_ERROR_IO, "something long ago");
+    assert_run_fails(user_module(give_nothing, &(reel_status){REEL_ERROR_IO}), REEL_ERROR_IO,
+                     "model (User): failed with REEL_ERROR_IO and no message");
+    const reel_module layer = reel_dense_new(1, 1, NULL);
+    ASSERT_FAILS(reel_module_visit(layer, refuse_visit, NULL), REEL_ERROR_IO,
+                 "the visit to weight gave REEL_ERROR_IO");
+    reel_module_free(layer);
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_test(tests, a_failure_names_its_layer);
@@ -280,4 +296,5 @@ TESTS {
     tcase_add_test(tests, dropout_is_keyed_by_path_below_the_outermost);
     tcase_add_test(tests, statistics_stay_when_a_later_layer_fails);
     tcase_add_test(tests, frozen_parameters_get_no_gradient);
+    tcase_add_test(tests, a_bare_status_does_not_borrow_an_old_message);
 }
