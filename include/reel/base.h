@@ -76,7 +76,8 @@ typedef struct reel_step {
 // The zero tensor handle, for an optional operand that is absent.
 #define REEL_NONE (REEL_LITERAL(reel_tensor){0})
 
-// Called once when the library no longer needs something of the caller's, on any thread.
+// Called once when the library no longer needs something of the caller's, on any thread. It may
+// free handles, but a tape whose call it has interrupted refuses it.
 typedef void (*reel_release_fn)(void *user);
 
 // The version of the library in use, as "major.minor.patch".

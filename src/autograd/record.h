@@ -61,6 +61,7 @@ struct Tape {
     Object object;
     _Atomic uintptr_t thread; // that has entered it
     int entries;
+    int release_depth; // release_depth() at the first entry
 
     reel_tape_config settings;
     struct ThreadPool *threads;

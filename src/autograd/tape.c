@@ -95,26 +95,34 @@ reel_status reel_tape_free(reel_tape tape) {
     return object_free(tape.id, KIND_TAPE, __func__);
 }
 
-static bool occupy(Tape *tape) {
+// Enters the tape; or else drops the reference, and says why not.
+static const char *occupy(Tape *tape) {
     uintptr_t thread = 0;
     if (!atomic_compare_exchange_strong(&tape->thread, &thread, (uintptr_t)&this_thread) &&
         thread != (uintptr_t)&this_thread) {
         object_release(tape);
-        return false;
+        return "the tape is in use by another thread: give each thread its own";
     }
+    // A release function may be called while the record is half taken apart.
+    if (tape->entries && tape->release_depth != release_depth()) {
+        object_release(tape);
+        return "a release function cannot use the tape whose call it has interrupted";
+    }
+    tape->release_depth = release_depth();
     tape->entries++;
-    return true;
+    return NULL;
 }
 
 Tape *tape_try_enter(uint64_t id) {
     Tape *tape = object_find(id, KIND_TAPE);
-    return tape && occupy(tape) ? tape : NULL;
+    return tape && !occupy(tape) ? tape : NULL;
 }
 
 Tape *tape_enter(reel_tape handle) {
     Tape *tape = object_acquire(handle.id, KIND_TAPE, "the tape");
-    if (!tape || occupy(tape)) return tape;
-    reel_fail(REEL_ERROR_STATE, "the tape is in use by another thread: give each thread its own");
+    const char *refusal = tape ? occupy(tape) : NULL;
+    if (!refusal) return tape;
+    reel_fail(REEL_ERROR_STATE, "%s", refusal);
     return NULL;
 }
 

@@ -17,14 +17,17 @@ typedef struct {
 } Record;
 
 // Reporting must work when memory has run out, so only an unusually long message is on the heap.
-static _Thread_local struct {
+typedef struct {
     reel_status status;
     bool located;
     uint64_t count;
     uint64_t id; // 0 until a handle needs it
     char *long_message;
     char message[MESSAGE_BYTES];
-} latest;
+} Failure;
+
+static _Thread_local Failure latest;
+static _Thread_local int releases_running;
 
 static Record records[RECORDS];
 static uint64_t last_serial, uses;
@@ -104,6 +107,21 @@ reel_status check_callback_status(reel_status status, uint64_t count_before) {
     if (!status || (status == latest.status && latest.count != count_before)) return status;
     return reel_fail(status, "failed with %s and no message: raise errors with reel_fail",
                      reel_status_name(status));
+}
+
+void call_release(reel_release_fn release, void *user) {
+    if (!release) return;
+    const Failure before = latest;
+    latest.long_message = NULL;
+    releases_running++;
+    release(user);
+    releases_running--;
+    set_long_message(before.long_message);
+    latest = before;
+}
+
+int release_depth(void) {
+    return releases_running;
 }
 
 // These two need the lock.

@@ -32,6 +32,13 @@ uint64_t error_count(void);
 // `count_before` is error_count() from before the call.
 reel_status check_callback_status(reel_status status, uint64_t count_before);
 
+// Runs a caller's release function, if there is one. It can come in the middle of any call, so the
+// latest failure stays as it was.
+void call_release(reel_release_fn release, void *user);
+
+// How many of those this thread is inside.
+int release_depth(void);
+
 // The id of a failed handle that carries the latest failure.
 uint64_t error_id(void);
 

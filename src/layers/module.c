@@ -31,7 +31,7 @@ static void destroy(Object *object) {
     Module *module = (Module *)object;
     Definition *definition = module->definition;
     if (definition && atomic_fetch_sub(&definition->references, 1) == 1) {
-        if (definition->release) definition->release(definition->user);
+        call_release(definition->release, definition->user);
         memory_free(definition);
     }
     while (module->members) {
@@ -95,10 +95,8 @@ Module *module_like(const Module *original) {
 reel_module module_publish(Module *module, reel_status status, const char *function) {
     if (module && !status) return (reel_module){object_publish(module)};
     error_locate("%s", function);
-    const reel_module failed = FAILED(reel_module);
     object_release(module);
-    error_raise(failed.id); // a release callback may have raised another
-    return failed;
+    return FAILED(reel_module);
 }
 
 Module *module_acquire(reel_module handle) {

@@ -40,9 +40,8 @@ reel_module reel_module_new(const char *type, const reel_module_config *given) {
                          ? NULL
                          : module_new(&user_type, NULL, sizeof(UserSettings) + strlen(type) + 1);
     if (!module) {
-        const reel_module failed = module_publish(NULL, last_failure(), __func__);
-        if (config.release) config.release(config.user);
-        return failed;
+        call_release(config.release, config.user);
+        return module_publish(NULL, last_failure(), __func__);
     }
     Definition *definition = module->definition;
     UserSettings *settings = (UserSettings *)definition->settings;

@@ -35,7 +35,7 @@ reel_status array_wrap(void *data, const reel_shape *shape, reel_dtype dtype,
                        reel_release_fn release, void *user, Array *array) {
     *array = (Array){.storage = storage_new(REEL_CPU), .dtype = dtype, .shape = *shape};
     if (!array->storage) {
-        if (release) release(user);
+        call_release(release, user);
         return REEL_ERROR_MEMORY;
     }
     array->storage->buffer = (Buffer){(uintptr_t)data};
@@ -56,7 +56,7 @@ void array_release(Array *array) {
     array->storage = NULL;
     if (!storage || atomic_fetch_sub(&storage->references, 1) != 1) return;
     block_free(storage->block);
-    if (storage->release) storage->release(storage->user);
+    call_release(storage->release, storage->user);
     memory_free(storage);
 }
 

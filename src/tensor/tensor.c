@@ -119,7 +119,7 @@ reel_tensor reel_tensor_wrap(void *data, size_t bytes, reel_shape shape, reel_dt
     if (CHECK_RESERVED(&wrap)) return publish(__func__, REEL_ERROR_ARGUMENT, &array);
     reel_status status = check_shape(&shape);
     if (!status) status = check_dtype(dtype);
-    if (status && wrap.release) wrap.release(wrap.user);
+    if (status) call_release(wrap.release, wrap.user);
     if (!status) status = array_wrap(data, &shape, dtype, wrap.release, wrap.user, &array);
     if (!status) status = fit_to_buffer(&array, wrap.strides, bytes);
     return publish(__func__, status, &array);

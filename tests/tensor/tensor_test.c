@@ -135,6 +135,30 @@ START_TEST(devices_have_names) {
 }
 END_TEST
 
+static void use_the_tape(void *status) {
+    *(reel_status *)status = reel_watch(tape, ones(REEL_SCALAR));
+    reel_fail(REEL_ERROR_USER, "%2000s", "a long message of its own");
+}
+
+START_TEST(a_release_function_cannot_disturb_the_call_that_it_interrupts) {
+    float data[2] = {0};
+    reel_status inside = REEL_ERROR_USER;
+    const reel_wrap_config config = {.release = use_the_tape, .user = &inside};
+    ASSERT_REFUSED(reel_tensor_wrap(data, 4, REEL_SHAPE(2), REEL_FLOAT32, &config),
+                   REEL_ERROR_ARGUMENT, "reel_tensor_wrap: the buffer has 4 bytes");
+    ck_assert_int_eq(inside, REEL_OK);
+
+    const reel_tensor x = reel_tensor_wrap(data, 8, REEL_SHAPE(2), REEL_FLOAT32, &config);
+    total(reel_square(tape, watched(x)));
+    ASSERT_OK(reel_tensor_free(x));
+    reel_fail(REEL_ERROR_IO, "%2000s", "an earlier one");
+    ASSERT_OK(reel_tape_reset(tape));
+    ck_assert_int_eq(inside, REEL_ERROR_STATE);
+    ASSERT_FAILS(reel_last_status(), REEL_ERROR_IO, "an earlier one");
+    ASSERT_OK(reel_tape_status(tape));
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_test(tests, data_goes_in_and_out_by_copy);
@@ -144,4 +168,5 @@ TESTS {
     tcase_add_test(tests, a_wrap_that_leaves_its_buffer_is_refused_and_released);
     tcase_add_test(tests, printing_aligns_and_abridges);
     tcase_add_test(tests, devices_have_names);
+    tcase_add_test(tests, a_release_function_cannot_disturb_the_call_that_it_interrupts);
 }
