@@ -148,7 +148,8 @@ reel_status list_scaling(Tape *tape, StateList *list);
 
 // ---- tape.c
 
-// As tape_enter(), but raising nothing.
+// As tape_enter(), but raising nothing, for a short call that was not given the tape. Another
+// thread that enters meanwhile waits.
 Tape *tape_try_enter(uint64_t id);
 
 // Ends a public call that entered the tape, which may be NULL: reports a failure, and leaves.

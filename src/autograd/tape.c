@@ -4,12 +4,16 @@
 #include "core/state.h"
 #include "core/threads.h"
 
+#include <sched.h>
+
 // Paths are few, unless a program makes up new names all the time.
 enum { MAX_PLACES = 1 << 14 };
 
 #define FIRST_LOSS_SCALE 65536
 
-static _Thread_local char this_thread;
+// Tape.thread is the address of this, plus BORROWED if it was entered by tape_try_enter().
+static _Thread_local int this_thread;
+enum { BORROWED = 1 };
 
 static void destroy(Object *object) {
     Tape *tape = (Tape *)object;
@@ -95,11 +99,23 @@ reel_status reel_tape_free(reel_tape tape) {
     return object_free(tape.id, KIND_TAPE, __func__);
 }
 
+// A borrower is not the tape's user, who therefore waits for it and is not refused.
+static bool take_for_this_thread(Tape *tape, bool borrow) {
+    const uintptr_t self = (uintptr_t)&this_thread;
+    for (;;) {
+        uintptr_t thread = 0;
+        if (atomic_compare_exchange_strong(&tape->thread, &thread,
+                                           borrow ? self + BORROWED : self) ||
+            thread == self || thread == self + BORROWED)
+            return true;
+        if (borrow || !(thread & BORROWED)) return false;
+        sched_yield();
+    }
+}
+
 // Enters the tape; or else drops the reference, and says why not.
-static const char *occupy(Tape *tape) {
-    uintptr_t thread = 0;
-    if (!atomic_compare_exchange_strong(&tape->thread, &thread, (uintptr_t)&this_thread) &&
-        thread != (uintptr_t)&this_thread) {
+static const char *occupy(Tape *tape, bool borrow) {
+    if (!take_for_this_thread(tape, borrow)) {
         object_release(tape);
         return "the tape is in use by another thread: give each thread its own";
     }
@@ -115,12 +131,12 @@ static const char *occupy(Tape *tape) {
 
 Tape *tape_try_enter(uint64_t id) {
     Tape *tape = object_find(id, KIND_TAPE);
-    return tape && !occupy(tape) ? tape : NULL;
+    return tape && !occupy(tape, true) ? tape : NULL;
 }
 
 Tape *tape_enter(reel_tape handle) {
     Tape *tape = object_acquire(handle.id, KIND_TAPE, "the tape");
-    const char *refusal = tape ? occupy(tape) : NULL;
+    const char *refusal = tape ? occupy(tape, false) : NULL;
     if (!refusal) return tape;
     reel_fail(REEL_ERROR_STATE, "%s", refusal);
     return NULL;

@@ -189,6 +189,32 @@ START_TEST(the_first_message_outlasts_a_long_loop_of_failures) {
 }
 END_TEST
 
+typedef struct {
+    reel_tensor result;
+    _Atomic int reads, wrong;
+} Reader;
+
+enum { READS = 20000 };
+
+static void *read_again_and_again(void *argument) {
+    Reader *reader = argument;
+    for (double value = 0; reader->reads < READS; reader->reads++)
+        reader->wrong += reel_item(reader->result, &value) || value != 1;
+    return NULL;
+}
+
+START_TEST(reading_a_result_elsewhere_does_not_fail_its_tape) {
+    Reader reader = {ones(REEL_SCALAR)};
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, read_again_and_again, &reader), 0);
+    int64_t refusals = 0;
+    while (reader.reads < READS) refusals += reel_release(tape, REEL_NONE) != REEL_OK;
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(refusals, 0);
+    ck_assert_int_eq(reader.wrong, 0);
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_test(tests, a_failure_travels_with_its_first_message);
@@ -203,4 +229,5 @@ TESTS {
     tcase_add_test(tests, settings_are_checked_and_filled_in);
     tcase_add_test(tests, any_allocation_may_fail);
     tcase_add_test(tests, the_first_message_outlasts_a_long_loop_of_failures);
+    tcase_add_test(tests, reading_a_result_elsewhere_does_not_fail_its_tape);
 }
