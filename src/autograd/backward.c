@@ -197,10 +197,24 @@ static reel_status sweep(Tape *tape, int64_t output, const reel_backward_config 
     return status;
 }
 
+// Addition sends one array to both operands, but the caller may write to either's gradient.
+static reel_status make_writable(Tape *tape, Array *array) {
+    if (is_writable(array)) return REEL_OK;
+    Context *context = tape_context(tape, array_device(array));
+    if (!context) return last_failure();
+    Array own;
+    TRY(array_clone(context, array, array->dtype, layout_of(array), &own));
+    array_release(array);
+    *array = own;
+    return REEL_OK;
+}
+
 // Adds what a sweep has found to the gradients, unless it failed.
 static reel_status deliver(Tape *tape, int64_t output, reel_status status) {
     for (int64_t i = 0; i <= output; i++) {
         Node *node = node_at(tape, i);
+        if (!status && node->arrived.array.storage && !node->gradient.array.storage)
+            status = make_writable(tape, &node->arrived.array);
         if (!status && node->arrived.array.storage)
             status = accumulate(tape, &node->gradient, &node->arrived);
         array_release(&node->arrived.array);

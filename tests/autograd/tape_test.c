@@ -215,6 +215,19 @@ START_TEST(reading_a_result_elsewhere_does_not_fail_its_tape) {
 }
 END_TEST
 
+START_TEST(writing_one_gradient_leaves_the_others) {
+    const reel_tensor a = watched(ones(REEL_SHAPE(2))), b = watched(ones(REEL_SHAPE(2)));
+    const reel_tensor c = watched(ones(REEL_SHAPE(2)));
+    ASSERT_OK(
+        reel_backward(tape, total(reel_add(tape, reel_square(tape, reel_add(tape, a, b)), c))));
+    ASSERT_OK(reel_assign(reel_gradient(tape, a), VALUES(tape, REEL_SHAPE(2), 5, 6)));
+    ASSERT_OK(reel_assign(reel_gradient(tape, c), VALUES(tape, REEL_SHAPE(2), 7, 8)));
+    ASSERT_VALUES(reel_gradient(tape, a), REEL_SHAPE(2), 5, 6);
+    ASSERT_VALUES(reel_gradient(tape, b), REEL_SHAPE(2), 4, 4);
+    ASSERT_VALUES(reel_gradient(tape, c), REEL_SHAPE(2), 7, 8);
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_test(tests, a_failure_travels_with_its_first_message);
@@ -230,4 +243,5 @@ TESTS {
     tcase_add_test(tests, any_allocation_may_fail);
     tcase_add_test(tests, the_first_message_outlasts_a_long_loop_of_failures);
     tcase_add_test(tests, reading_a_result_elsewhere_does_not_fail_its_tape);
+    tcase_add_test(tests, writing_one_gradient_leaves_the_others);
 }
