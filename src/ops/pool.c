@@ -4,6 +4,8 @@
 #include "ops/reduce.h"
 #include "ops/spatial.h"
 
+#include <reel/shape.h>
+
 enum { VALUES, WINNERS };
 
 typedef struct {
@@ -87,9 +89,12 @@ reel_tensor reel_adaptive_mean_pool(reel_tape tape, reel_tensor x, reel_shape si
 static reel_tensor compose_global(reel_tape tape, const Call *call) {
     const Operand *x = &call->operands[0];
     if (check_spatial_shape(&x->array.shape, "the input")) return REEL_NONE;
-    const reel_axes spatial = {x->array.shape.rank - 2, {2, 3, 4}};
+    const int axes = x->array.shape.rank - 2;
     const bool is_max = *(const bool *)call->attributes;
-    return (is_max ? reel_max : reel_mean)(tape, x->handle, spatial, false);
+    if (!is_max) return reel_mean(tape, x->handle, (reel_axes){axes, {2, 3, 4}}, false);
+    // reel_max() would share the gradient among ties.
+    return reel_flatten(tape,
+                        reel_adaptive_max_pool(tape, x->handle, (reel_shape){axes, {1, 1, 1}}), 1);
 }
 
 static const Operation global = {

@@ -184,6 +184,13 @@ START_TEST(bad_pooling_is_named) {
 }
 END_TEST
 
+START_TEST(global_max_pooling_sends_the_gradient_to_the_first_maximum) {
+    const reel_tensor x = watched(VALUES(tape, REEL_SHAPE(1, 1, 2, 2), 1, 3, 3, 3));
+    ASSERT_OK(reel_backward(tape, reel_global_max_pool(tape, x)));
+    ASSERT_VALUES(reel_gradient(tape, x), REEL_SHAPE(1, 1, 2, 2), 0, 1, 0, 0);
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_test(tests, a_large_strided_image_can_be_convolved_again_and_again);
@@ -194,4 +201,5 @@ TESTS {
     tcase_add_test(tests, bad_convolutions_are_named);
     tcase_add_test(tests, pooling_has_its_values);
     tcase_add_test(tests, bad_pooling_is_named);
+    tcase_add_test(tests, global_max_pooling_sends_the_gradient_to_the_first_maximum);
 }
