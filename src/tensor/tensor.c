@@ -127,10 +127,11 @@ reel_tensor reel_tensor_wrap(void *data, size_t bytes, reel_shape shape, reel_dt
 
 reel_status reel_tensor_changed(reel_tensor handle) {
     Tensor *tensor = tensor_acquire(handle, "the tensor");
-    if (!tensor) return error_locate("%s", __func__);
-    array_changed(&tensor->array);
+    const reel_status status =
+        tensor ? check_initialised(&tensor->array, "the tensor") : last_failure();
+    if (!status) array_changed(&tensor->array);
     object_release(tensor);
-    return REEL_OK;
+    return status ? error_locate("%s", __func__) : REEL_OK;
 }
 
 reel_status reel_tensor_free(reel_tensor tensor) {

@@ -129,6 +129,15 @@ START_TEST(a_tied_parameter_is_its_owners_to_initialise) {
 }
 END_TEST
 
+START_TEST(calling_a_parameter_changed_gives_it_no_value) {
+    const reel_module layer = reel_dense_new(1, 1, NULL);
+    const reel_tensor bias = reel_module_tensor(layer, "bias");
+    ASSERT_FAILS(reel_tensor_changed(bias), REEL_ERROR_STATE, "has no value yet");
+    ASSERT_FAILS(reel_item(bias, &(double){0}), REEL_ERROR_STATE, "has no value yet");
+    reel_module_free(layer);
+}
+END_TEST
+
 TESTS {
     tcase_add_test(tests, layers_start_as_pytorchs_do);
     tcase_add_test(tests, a_resnets_convolutions_start_normal_by_fan_out);
@@ -136,4 +145,5 @@ TESTS {
     tcase_add_test(tests, values_go_by_logical_index);
     tcase_add_test(tests, given_values_are_left_alone);
     tcase_add_test(tests, a_tied_parameter_is_its_owners_to_initialise);
+    tcase_add_test(tests, calling_a_parameter_changed_gives_it_no_value);
 }
