@@ -1,6 +1,6 @@
 #include "cpu/kernels/products/panel.h"
 
-enum { SHORT = 4, FETCH_BYTES = PANEL * sizeof(float) / 4 };
+enum { SHORT = 4, UNROLL = 4, FETCH_BYTES = PANEL * sizeof(float) / 4 };
 
 typedef Floats Sums[TALL][PANEL_VECTORS];
 
@@ -64,6 +64,26 @@ typedef struct {
     bool by_column, packed;
 } Shape;
 
+// Left to itself, GCC lets the sums of an unrolled loop wander between registers, and runs out.
+ALWAYS_INLINE Floats multiply_add(Floats sum, Floats left, Floats right) {
+#if defined(__FMA__) && VECTOR_BYTES == 32
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
+    return sum;
+#else
+    return sum + left * right;
+#endif
+}
+
+ALWAYS_INLINE void add_products(Sums sums, const float *const a[TALL], int64_t step, const float *b,
+                                int rows, Shape shape) {
+    const int vectors = shape.vectors;
+    Floats right[PANEL_VECTORS];
+    UNROLLED for (int v = 0; v < vectors; v++) right[v] = load(b + v * LANES);
+    EACH_SUM(sums[r][v] = multiply_add(
+                 sums[r][v], shape.by_column ? load(a[r] + step + v * LANES) : splat(a[r][step]),
+                 right[v]))
+}
+
 // Rows beyond those `present` repeat the last, and are dropped. Meanwhile a quarter of a panel as
 // deep as this one is fetched, from `next` on.
 ALWAYS_INLINE void multiply_tile(const PanelProduct *restrict p, int64_t first, int64_t present,
@@ -78,15 +98,15 @@ ALWAYS_INLINE void multiply_tile(const PanelProduct *restrict p, int64_t first, 
     }
     Sums sums;
     EACH_SUM(sums[r][v] = (Floats){0})
-    for (const int64_t *step = p->a_steps, *end = step + p->k; step < end; step++) {
-        fetch(next);
-        Floats right[PANEL_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++) right[v] = load(b + v * LANES);
-        EACH_SUM(sums[r][v] +=
-                 (shape.by_column ? load(a[r] + *step + v * LANES) : splat(a[r][*step])) * right[v])
-        next += FETCH_BYTES;
-        b += PANEL;
+    const int64_t *step = p->a_steps, *end = step + p->k;
+    for (const int64_t *whole = step + (p->k & -UNROLL); step < whole; step += UNROLL) {
+        UNROLLED for (int i = 0; i < PANEL / LINE; i++) fetch(next + (size_t)i * LINE_BYTES);
+        UNROLLED for (int l = 0; l < UNROLL; l++)
+            add_products(sums, a, step[l], b + l * PANEL, rows, shape);
+        next += UNROLL * FETCH_BYTES;
+        b += UNROLL * PANEL;
     }
+    for (; step < end; step++, b += PANEL) add_products(sums, a, *step, b, rows, shape);
     if (shape.packed) {
         store_packed(p->c + first * PANEL, sums, p->accumulate, present, rows, vectors);
     } else if (present == rows && p->n == vectors * LANES) {
@@ -147,7 +167,7 @@ void VARIANT(multiply_panel)(const PanelProduct *product) {
         kernel(product);
         return;
     }
-    const int64_t depth = divide_up(product->k, divide_up(product->k, DEPTH));
+    const int64_t depth = round_up(divide_up(product->k, divide_up(product->k, DEPTH)), UNROLL);
     PanelProduct part = *product;
     for (int64_t done = 0; done < product->k; done += depth) {
         part.k = min64(depth, product->k - done);
