@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 enum {
-    OWN_TILES = 32,         // in a chunk that transforms its own
+    OWN_TILES = 24,         // in a chunk that transforms its own
     OWN_DEPTH = 64,         // of the filters that a chunk transforms at a time
     SHARED_FLOATS = 5 << 19 // at most, of filters that are not kept
 };
@@ -57,19 +57,41 @@ typedef struct {
     Share panels, depth;
 } Piece;
 
+// Leaves out the channels that the plane ignores.
+static void multiply_folded(const Job *job, const Piece *piece, int plane, PanelProduct product) {
+    const int64_t channels = job->tiling.source.channels,
+                  end = piece->depth.first + piece->depth.count;
+    for (int64_t first = piece->depth.first; first < end; first += product.k) {
+        product.k = min64(channels - first % channels, end - first);
+        if (!plane_ignores(&job->tiling, false, plane, first / channels))
+            VARIANT(multiply_panel)(&product);
+        product.a_steps += product.k;
+        product.b += product.k * PANEL;
+        product.accumulate = true;
+    }
+}
+
 static void multiply_plane(const Job *job, const Piece *piece, int plane, Lookahead *lookahead) {
+    const Tiling *t = &job->tiling;
+    const bool in_parts =
+        t->source.fold > 1 && t->source.channels >= LINE && plane_ignores(t, false, plane, 3);
     PanelProduct product = {.m = tiles_in_plane(piece->block, plane),
-                            .k = piece->depth.count,
                             .a = piece->inputs.data + plane * piece->inputs.plane,
                             .a_rows = job->slots,
                             .a_steps = job->channels + piece->depth.first,
                             .accumulate = piece->depth.first > 0,
                             .lookahead = lookahead};
     for (int64_t i = 0; i < piece->panels.count; i++) {
-        product.n = columns_of(job, (Share){piece->panels.first + i, 1}).count;
+        const Share columns = columns_of(job, (Share){piece->panels.first + i, 1});
+        const bool ignored = job->transposed && plane_ignores_panel(t, true, plane, columns.first);
+        product.n = columns.count;
+        product.k = ignored ? 0 : piece->depth.count;
         product.b = piece->filters.data + plane * piece->filters.plane + i * piece->filters.panel;
         product.c = piece->sums.data + plane * piece->sums.plane + i * piece->sums.panel;
-        VARIANT(multiply_panel)(&product);
+        if (in_parts)
+            multiply_folded(job, piece, plane, product);
+        else
+            VARIANT(multiply_panel)(&product);
     }
 }
 

@@ -10,6 +10,7 @@
 
 enum {
     OWN_TILES = 64,           // that a slice transforms at a time
+    FEW_SUMS = 32 * 32,       // up to which half as many are better, since they then fit the cache
     OWN_SUMS = 128 * 128,     // at most, in a slice's plane
     PATCH = 64,               // filters, and inputs
     PARTIAL_FLOATS = 5 << 18, // at most, over all slices
@@ -40,13 +41,17 @@ typedef struct {
 static void multiply_plane(const Job *job, const Piece *piece, int plane, Lookahead *lookahead) {
     const Patch *patch = &piece->patch;
     PanelProduct product = {.m = patch->filters.count,
-                            .k = tiles_in_plane(piece->block, plane),
+
                             .a = piece->gradients.data + plane * piece->gradients.plane,
                             .a_rows = job->channels + patch->filters.first,
                             .a_steps = job->slots,
                             .accumulate = piece->accumulate,
                             .lookahead = lookahead};
     for (int64_t c = 0; c < patch->inputs.count; c += PANEL) {
+        const bool ignored =
+            plane_ignores_panel(&job->tiling, false, plane, patch->inputs.first + c);
+        if (ignored && piece->accumulate) continue;
+        product.k = ignored ? 0 : tiles_in_plane(piece->block, plane);
         product.n = min64(PANEL, patch->inputs.count - c);
         product.b = piece->inputs.data + plane * piece->inputs.plane +
                     channel_offset(&piece->inputs, patch->inputs.first + c);
@@ -162,7 +167,8 @@ static reel_status sum(Context *context, Job *job) {
     const Tiling *t = &job->tiling;
     const bool by_patches = job->filters * job->depth > OWN_SUMS ||
                             (t->tiles <= MAX_TILES && job->filters * job->depth > PATCH * PATCH);
-    job->blocks = divide_up(t->tiles, by_patches ? MAX_TILES : OWN_TILES);
+    const int64_t own_tiles = job->filters * job->depth <= FEW_SUMS ? OWN_TILES / 2 : OWN_TILES;
+    job->blocks = divide_up(t->tiles, by_patches ? MAX_TILES : own_tiles);
     const int64_t tiles = divide_up(t->tiles, job->blocks);
     job->inputs = tile_planes(tiles, job->depth);
     job->gradients = tile_planes(tiles, job->filters);

@@ -68,6 +68,22 @@ static inline Share folded_tap(const Tiling *t, const Images *x, int64_t i, int6
                    down < t->kernel ? min64(x->run, line - j * x->run) - at : 0};
 }
 
+// A folded filter of odd width ends in zeros for a cell's second row and column, and the outermost
+// point is that tap alone: the last point, or the first if the taps are reversed. This says whether
+// a plane's filters are all zero for a pixel of the cell.
+static inline bool plane_ignores(const Tiling *t, bool reversed, int plane, int64_t pixel) {
+    const int outermost = reversed ? 0 : POINTS - 1;
+    return t->kernel % 2 && ((pixel / 2 && plane / POINTS == outermost) ||
+                             (pixel % 2 && plane % POINTS == outermost));
+}
+
+// The same for a panel of x's cells.
+static inline bool plane_ignores_panel(const Tiling *t, bool reversed, int plane, int64_t first) {
+    const Images *x = reversed ? &t->target : &t->source;
+    return x->fold > 1 && x->channels % PANEL == 0 &&
+           plane_ignores(t, reversed, plane, first / x->channels);
+}
+
 typedef struct {
     int64_t image, top, left; // in cells of the target
     int32_t slot[KINDS]
