@@ -11,6 +11,7 @@
 
 enum {
     OWN_TILES = 24,         // in a chunk that transforms its own
+    MANY_FLOATS = 1 << 20,  // of filters, from which twice as many tiles share each pass over them
     OWN_DEPTH = 64,         // of the filters that a chunk transforms at a time
     SHARED_FLOATS = 5 << 19 // at most, of filters that are not kept
 };
@@ -32,15 +33,11 @@ static Share columns_of(const Job *job, Share panels) {
     return (Share){first, min64(panels.count * PANEL, job->columns - first)};
 }
 
-static Patch patch_of(const Job *job, int64_t panel, Share depth) {
-    const Share columns = columns_of(job, (Share){panel, 1});
-    return job->transposed ? (Patch){depth, columns} : (Patch){columns, depth};
-}
-
 static void transform_panel(const Job *job, int64_t panel, Share depth, float *to) {
+    const Share columns = columns_of(job, (Share){panel, 1});
+    const Patch patch = job->transposed ? (Patch){depth, columns} : (Patch){columns, depth};
     VARIANT(transform_filters)
-    (&job->tiling, job->transposed, host(job->arguments->w), patch_of(job, panel, depth), to,
-     job->filters.plane);
+    (&job->tiling, job->transposed, host(job->arguments->w), patch, to, job->filters.plane);
 }
 
 static void transform_shared_panel(const void *argument, int64_t panel, int worker) {
@@ -95,11 +92,6 @@ static void multiply_plane(const Job *job, const Piece *piece, int plane, Lookah
     }
 }
 
-static int64_t steps_in_plane(const Piece *piece, int plane) {
-    return max64(1, divide_up(tiles_in_plane(piece->block, plane), TALL)) * piece->panels.count *
-           divide_up(piece->depth.count, DEPTH);
-}
-
 static void finish_piece(const Job *job, const Piece *piece) {
     if (!VARIANT(finish_tiles)(piece->block, &piece->sums, columns_of(job, piece->panels),
                                &job->arguments->epilogue))
@@ -117,24 +109,12 @@ static void convolve_own_tiles(const void *argument, int64_t chunk, void *scratc
     piece.sums = planes_at(&job->sums, &memory);
     VARIANT(transform_tiles)(&block, (Share){0, block.count}, &piece.inputs, NULL);
     int64_t steps = 0;
-    for (int plane = 0; plane < PLANES; plane++) steps += steps_in_plane(&piece, plane);
+    for (int plane = 0; plane < PLANES; plane++)
+        steps += divide_up(tiles_in_plane(&block, plane), TALL) * job->panels *
+                 divide_up(job->depth, DEPTH);
     Lookahead lookahead = VARIANT(tiles_ahead)(&job->tiling, tiles, false, steps);
     for (int plane = 0; plane < PLANES; plane++) multiply_plane(job, &piece, plane, &lookahead);
     finish_piece(job, &piece);
-}
-
-// Fetches one plane's share of a patch of the weights, unless they are folded.
-static void fetch_weights(const Job *job, Patch patch, int plane) {
-    const ConvGeometry *g = &job->arguments->geometry;
-    if (g->stride[1] > 1) return;
-    const int64_t taps = volume(g->kernel);
-    const Share rows = share_of(patch.filters.count * taps, PLANES, plane);
-    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        const int64_t start =
-            (patch.filters.first * taps + row) * g->in_channels + patch.inputs.first;
-        for (int64_t i = start; i < start + patch.inputs.count; i += LINE)
-            fetch(job->arguments->w.address + (size_t)i * sizeof(float));
-    }
 }
 
 static void convolve_shared_tiles(const void *argument, int64_t panel, void *scratch) {
@@ -146,20 +126,9 @@ static void convolve_shared_tiles(const void *argument, int64_t panel, void *scr
         job->shared, job->inputs, job->filters, planes_at(&job->sums, &memory), {panel, 1}};
     piece.filters.data = kept ? job->filters.data + panel * job->filters.panel : memory;
     for (int64_t first = 0; first < job->depth; first += at_once) {
-        const bool last = first + at_once >= job->depth;
-        const int64_t after = last ? 0 : first + at_once;
-        const Share next = {after, min64(at_once, job->depth - after)};
         piece.depth = (Share){first, min64(at_once, job->depth - first)};
         if (!kept) transform_panel(job, panel, piece.depth, piece.filters.data);
-        for (int plane = 0; plane < PLANES; plane++) {
-            const Share upcoming = plane + 1 < PLANES
-                                       ? panels_in(&job->inputs, plane + 1, piece.depth)
-                                       : panels_in(&job->inputs, 0, next);
-            Lookahead lookahead = {
-                {stream_of(job->inputs.data, upcoming, steps_in_plane(&piece, plane))}};
-            multiply_plane(job, &piece, plane, &lookahead);
-            if (!kept) fetch_weights(job, patch_of(job, panel + last, next), plane);
-        }
+        for (int plane = 0; plane < PLANES; plane++) multiply_plane(job, &piece, plane, NULL);
     }
     finish_piece(job, &piece);
 }
@@ -201,9 +170,10 @@ static reel_status share_filters(Context *context, Job *job, Prepared *prepared)
 
 static reel_status convolve(Context *context, Job *job) {
     const Tiling *t = &job->tiling;
-    const bool shares_tiles =
-        t->tiles <= job->columns / 2 || PLANES * job->depth * job->columns > SHARED_FLOATS;
-    job->blocks = divide_up(t->tiles, shares_tiles ? MAX_TILES : OWN_TILES);
+    const int64_t filter_floats = PLANES * job->depth * job->columns;
+    const bool shares_tiles = t->tiles <= job->columns / 2 || filter_floats > SHARED_FLOATS;
+    const int64_t own_tiles = filter_floats > MANY_FLOATS ? 2 * OWN_TILES : OWN_TILES;
+    job->blocks = divide_up(t->tiles, shares_tiles ? MAX_TILES : own_tiles);
     const int64_t tiles = divide_up(t->tiles, job->blocks);
     job->inputs = tile_planes(tiles, padded_depth_of(&t->source));
     job->sums = tile_planes(tiles, shares_tiles ? PANEL : job->columns);
