@@ -3,6 +3,7 @@
 #include "support/product_check.h"
 #include "support/reference_conv.h"
 
+#include <math.h>
 #include <stdio.h>
 
 typedef struct {
@@ -150,13 +151,24 @@ static void assert_right(const ConvAlgorithm *algorithm, const Case *c) {
 
 typedef void (*Check)(Context *context, const ConvAlgorithm *algorithm, Case *c);
 
+static reel_status run_from_table(Context *context, ConvPass pass, const ConvArguments *arguments) {
+    const Backend *backend = context->backend;
+    return (pass == CONV_FORWARD     ? backend->conv
+            : pass == CONV_GRAD_DATA ? backend->conv_grad_data
+                                     : backend->conv_grad_filter)(context, arguments);
+}
+
 static void for_each_algorithm(Case *c, ThreadPool *threads, Check check) {
     CpuVariant variants[MAX_CPU_VARIANTS];
     for (int i = cpu_variants(variants) - 1; i >= 0; i--) {
-        for (const ConvAlgorithm *const *each = variants[i].convolutions->all; *each; each++) {
+        const ConvAlgorithms *algorithms = variants[i].convolutions;
+        const ConvAlgorithm *chosen = algorithms->pick(c->pass, &c->arguments);
+        const ConvAlgorithm from_table = {chosen->name, chosen->supports, run_from_table};
+        if (!chosen->supports(c->pass, &c->arguments)) ck_abort_msg("%s: a wrong choice", c->name);
+        for (const ConvAlgorithm *const *each = algorithms->all; *each; each++) {
             if (!(*each)->supports(c->pass, &c->arguments)) continue;
             Context context = variant_context(&variants[i], threads);
-            check(&context, *each, c);
+            check(&context, *each == chosen ? &from_table : *each, c);
             context_close(&context);
         }
     }
@@ -216,9 +228,30 @@ START_TEST(large_geometries_match_the_definition) {
                                        square(3, 72, 40, 14, 3, 1),
                                        square(2, 3, 20, 75, 7, 2),
                                        square(2, 300, 150, 9, 1, 2),
-                                       square(9, 24, 40, 14, 4, 2)};
+                                       square(9, 24, 40, 14, 4, 2),
+                                       square(3, 48, 96, 21, 3, 2),
+                                       square(34, 144, 128, 5, 3, 1)};
     Draws draws = {.key = 200};
     check_passes(&draws, &geometries[_i], REEL_FLOAT32, false, check_at_any_thread_count);
+}
+END_TEST
+
+static void check_once(Context *context, const ConvAlgorithm *algorithm, Case *c) {
+    run(context, algorithm, c);
+    assert_right(algorithm, c);
+}
+
+// The inputs are as a ReLU leaves them, and the gradients lean one way, so errors could pile up.
+START_TEST(long_filter_sums_keep_their_accuracy) {
+    Draws draws = {.key = 250};
+    const ConvGeometry g = square(400, 4, 4, 32, 3, 1);
+    Case c = case_new(&draws, &g, CONV_GRAD_FILTER, REEL_FLOAT32);
+    Operand *x = &c.operands[CONV_GRAD_DATA], *y = &c.operands[CONV_FORWARD];
+    for (int64_t i = 0; i < x->count; i++) operand_set(x, i, fmax(x->values[i], 0));
+    for (int64_t i = 0; i < y->count; i++) operand_set(y, i, y->values[i] + 0.5);
+    compute_reference(&draws, &c);
+    for_each_algorithm(&c, NULL, check_once);
+    case_free(&c);
 }
 END_TEST
 
@@ -267,10 +300,7 @@ static void check_reuse(Context *context, const ConvAlgorithm *algorithm, Case *
         if (version == 2) operand_spoil(&draws, w);
         compute_reference(&draws, c);
         c->arguments.w_version = version;
-        for (int repeat = 0; repeat < 2; repeat++) {
-            run(context, algorithm, c);
-            assert_right(algorithm, c);
-        }
+        for (int repeat = 0; repeat < 2; repeat++) check_once(context, algorithm, c);
     }
 }
 
@@ -279,10 +309,51 @@ START_TEST(reused_weights_follow_their_version) {
 }
 END_TEST
 
+START_TEST(weights_are_kept_only_while_steps_use_them) {
+    Draws draws = {.key = 600};
+    const ConvGeometry g = square(1, 16, 16, 12, _i ? 3 : 1, 1);
+    Case c = case_new(&draws, &g, CONV_FORWARD, REEL_FLOAT32);
+    compute_reference(&draws, &c);
+    Context context;
+    ASSERT_OK(context_open(&context, REEL_CPU));
+    const Backend *backend = context.backend;
+    const int64_t idle = reel_memory_in_use(REEL_CPU);
+    for (int is_parameter = 0; is_parameter < 2; is_parameter++) {
+        c.arguments.w_version = (uint64_t)is_parameter;
+        context.reuse_weights = !is_parameter;
+        ASSERT_OK(backend->conv(&context, &c.arguments));
+        ck_assert_int_eq(reel_memory_in_use(REEL_CPU), idle);
+    }
+
+    context.reuse_weights = true;
+    ASSERT_OK(backend->conv(&context, &c.arguments));
+    backend->end_step(&context);
+    const int64_t holding = reel_memory_in_use(REEL_CPU);
+    ck_assert_int_gt(holding, idle);
+    // At the same version the weights are not read again, and a new one takes the old one's place.
+    operand_poison(&c.operands[CONV_GRAD_FILTER]);
+    ASSERT_OK(backend->conv(&context, &c.arguments));
+    assert_computed(&c.operands[CONV_FORWARD], c.name);
+    for (int64_t i = 0; i < c.operands[CONV_GRAD_FILTER].count; i++)
+        operand_set(&c.operands[CONV_GRAD_FILTER], i, 1);
+    c.arguments.w_version++;
+    ASSERT_OK(backend->conv(&context, &c.arguments));
+    backend->end_step(&context);
+    ck_assert_int_eq(reel_memory_in_use(REEL_CPU), holding);
+
+    backend->end_step(&context);
+    ck_assert_int_eq(reel_memory_in_use(REEL_CPU), idle);
+    context_close(&context);
+    case_free(&c);
+}
+END_TEST
+
 TESTS {
+    tcase_add_loop_test(tests, weights_are_kept_only_while_steps_use_them, 0, 2);
     tcase_add_loop_test(tests, drawn_geometries_match_the_definition, 0, 4);
     tcase_add_loop_test(tests, nans_and_infinities_land_where_the_definition_puts_them, 0, 2);
-    tcase_add_loop_test(tests, large_geometries_match_the_definition, 0, 8);
+    tcase_add_loop_test(tests, large_geometries_match_the_definition, 0, 10);
+    tcase_add_test(tests, long_filter_sums_keep_their_accuracy);
     tcase_add_test(tests, extreme_settings_match_the_definition);
     tcase_add_test(tests, a_failed_allocation_is_an_error);
     tcase_add_test(tests, reused_weights_follow_their_version);

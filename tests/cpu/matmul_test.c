@@ -1,9 +1,12 @@
 // Every variant's matmul, against the definition.
 #include "core/memory.h"
+#include "cpu/blas.h"
 #include "support/product_check.h"
 #include "support/reference_conv.h"
 
 #include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
 
 typedef struct {
     MatmulArguments arguments;
@@ -116,7 +119,42 @@ START_TEST(reused_weights_follow_their_version) {
 }
 END_TEST
 
+// A 2x2 matrix times itself. Only the pages that hold its elements are ever touched.
+START_TEST(strides_may_exceed_32_bits) {
+    const reel_dtype dtype = _i % 2 ? REEL_FLOAT64 : REEL_FLOAT32;
+    const int64_t far = INT64_C(1) << 32;
+    const MatrixStrides strides = _i / 2 ? (MatrixStrides){0, 1, far} : (MatrixStrides){0, far, 1};
+    const size_t bytes = (size_t)((far + 2) * real_bytes(dtype));
+    char *matrix = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ck_assert_ptr_ne(matrix, MAP_FAILED);
+    Draws draws = {.key = 5};
+    Operand dense = operand_draw(&draws, dtype, 4), out = operand_draw(&draws, dtype, 4);
+    const size_t line = (size_t)(2 * real_bytes(dtype));
+    for (size_t i = 0; i < 2; i++) {
+        char *to = matrix + i * (bytes - line);
+        ck_assert_int_eq(mprotect(to, line, PROT_READ | PROT_WRITE), 0);
+        memcpy(to, (char *)host(dense.buffer) + i * line, line);
+    }
+    const MatrixStrides near = {0, min64(strides.row, 2), min64(strides.column, 2)};
+    reference_matmul(&(MatmulGeometry){1, 2, 2, 2, near, near}, dense.values, dense.values,
+                     out.values);
+
+    Context context;
+    ASSERT_OK(context_open(&context, REEL_CPU));
+    const Buffer buffer = {(uintptr_t)matrix};
+    const MatmulArguments arguments = {
+        dtype, {1, 2, 2, 2, strides, strides}, buffer, buffer, out.buffer};
+    ASSERT_OK(context.backend->matmul(&context, &arguments));
+    assert_computed(&out, "the square");
+    context_close(&context);
+    operand_free(&dense);
+    operand_free(&out);
+    munmap(matrix, bytes);
+}
+END_TEST
+
 TESTS {
+    tcase_add_loop_test(tests, strides_may_exceed_32_bits, 0, 4);
     tcase_add_test(tests, drawn_products_match_the_definition);
     tcase_add_test(tests, a_failed_allocation_is_an_error);
     tcase_add_test(tests, reused_weights_follow_their_version);

@@ -74,6 +74,7 @@ static void convolve_box(const void *argument, int64_t chunk, void *memory) {
         for (int64_t i = 0; i < panels.count; i++) {
             const int64_t panel = panels.first + i, channel = group * s->columns + panel * PANEL;
             const Finish finish = finish_from(&job->arguments->epilogue, channel, channel);
+            const int64_t next = i + 1 < panels.count ? panel + 1 : panels.first;
             const PanelProduct product = {.m = scratch->positions.count,
                                           .n = panel_columns(s, panel),
                                           .k = (job->taps.starts[phase + 1] - first_tap) * s->depth,
@@ -85,6 +86,7 @@ static void convolve_box(const void *argument, int64_t chunk, void *memory) {
                                           .c_rows = scratch->positions.in_target,
                                           .by_column = s->depthwise,
                                           .finish = &finish,
+                                          .next_b = filter_panel(job, group, next, first_tap),
                                           .lookahead = &lookahead};
             VARIANT(multiply_panel)(&product);
         }

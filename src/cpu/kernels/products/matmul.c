@@ -61,19 +61,19 @@ static void multiply_block(const void *argument, int64_t chunk, void *memory) {
             if (!job->packed) pack_part(job, scratch->panel, item, panel, depth);
             const int64_t column = panel * PANEL, at = (item * g->m + rows.first) * g->n + column;
             const Finish finish = finish_from(&arguments->epilogue, column, at);
-            const PanelProduct product = {
-                .m = rows.count,
-                .n = min64(PANEL, g->n - column),
-                .k = depth.count,
-                .a = copies_a ? scratch->a : a,
-                .a_rows = scratch->a_rows,
-                .a_steps = scratch->a_steps,
-                .b = job->packed ? job->packed + (panel * g->k + depth.first) * PANEL
-                                 : scratch->panel,
-                .c = (float *)host(arguments->out) + at,
-                .c_rows = scratch->c_rows,
-                .accumulate = part > 0,
-                .finish = part == parts - 1 ? &finish : NULL};
+            const float *b =
+                job->packed ? job->packed + (panel * g->k + depth.first) * PANEL : scratch->panel;
+            const PanelProduct product = {.m = rows.count,
+                                          .n = min64(PANEL, g->n - column),
+                                          .k = depth.count,
+                                          .a = copies_a ? scratch->a : a,
+                                          .a_rows = scratch->a_rows,
+                                          .a_steps = scratch->a_steps,
+                                          .b = b,
+                                          .c = (float *)host(arguments->out) + at,
+                                          .c_rows = scratch->c_rows,
+                                          .accumulate = part > 0,
+                                          .finish = part == parts - 1 ? &finish : NULL};
             VARIANT(multiply_panel)(&product);
         }
     }

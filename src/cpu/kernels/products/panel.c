@@ -120,7 +120,7 @@ ALWAYS_INLINE void multiply_tile(const PanelProduct *restrict p, int64_t first, 
 
 // Any even number of rows but 2 is some tall tiles and up to two short ones.
 ALWAYS_INLINE void multiply_rows(const PanelProduct *restrict p, Shape shape) {
-    uintptr_t next = (uintptr_t)(p->b + p->k * PANEL);
+    uintptr_t next = (uintptr_t)(p->next_b ? p->next_b : p->b);
     const uintptr_t last = next + (size_t)p->k * 3 * FETCH_BYTES;
     int64_t first = 0;
     for (; p->m - first > 2 * SHORT || p->m - first == TALL; first += TALL) {
@@ -174,7 +174,9 @@ void VARIANT(multiply_panel)(const PanelProduct *product) {
         part.a_steps = product->a_steps + done;
         part.b = product->b + done * PANEL;
         part.accumulate = product->accumulate || done;
-        part.finish = done + part.k == product->k ? product->finish : NULL;
+        const bool last = done + part.k == product->k;
+        part.finish = last ? product->finish : NULL;
+        part.next_b = last ? product->next_b : part.b + part.k * PANEL;
         kernel(&part);
     }
 }

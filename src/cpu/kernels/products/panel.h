@@ -42,6 +42,7 @@ typedef struct {
     bool by_column;        // column j reads a[... + j], as a depthwise convolution does
     bool accumulate;       // add to c
     const Finish *finish;  // may be NULL; its addend is laid out as c
+    const float *next_b;   // the panel to fetch meanwhile, if any
     Lookahead *lookahead;  // may be NULL
 } PanelProduct;
 

@@ -64,6 +64,7 @@ static void multiply_folded(const Job *job, const Piece *piece, int plane, Panel
             VARIANT(multiply_panel)(&product);
         product.a_steps += product.k;
         product.b += product.k * PANEL;
+        if (product.next_b) product.next_b += product.k * PANEL;
         product.accumulate = true;
     }
 }
@@ -85,6 +86,10 @@ static void multiply_plane(const Job *job, const Piece *piece, int plane, Lookah
         product.k = ignored ? 0 : piece->depth.count;
         product.b = piece->filters.data + plane * piece->filters.plane + i * piece->filters.panel;
         product.c = piece->sums.data + plane * piece->sums.plane + i * piece->sums.panel;
+        if (job->filters.data && i + 1 < piece->panels.count)
+            product.next_b = product.b + piece->filters.panel;
+        else if (job->filters.data)
+            product.next_b = piece->filters.data + (plane + 1) % PLANES * piece->filters.plane;
         if (in_parts)
             multiply_folded(job, piece, plane, product);
         else
