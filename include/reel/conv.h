@@ -8,7 +8,8 @@
 #include <reel/activation.h>
 
 // Arrays have one entry per spatial axis, and the rest zero: a stride of 2 over an image is
-// {2, 2}. A stride or dilation given for only some of the axes is an error.
+// {2, 2}. A stride or dilation given for only some of the axes is an error. Zero is a real amount
+// of padding, though, so `.pad = {1}` pads an image's height alone.
 typedef struct reel_conv_config {
     int64_t kernel[3];          // layers need it; operations take it from the weight
     int64_t stride[3];          // default 1

@@ -73,8 +73,9 @@ REEL_API reel_status reel_module_summary_for(reel_module module, const reel_tens
 
 // ---- Rearranging
 
-// Returns `module`, named. A chain uses the name in place of the position, and messages use it in
-// place of "model" when the module is outermost. On failure the module is freed.
+// Returns `module`, named. A chain uses the name in place of the position, and when the module is
+// outermost it stands for "model" in messages and keeps its dropout apart from other models'. On
+// failure the module is freed.
 REEL_API reel_module reel_named(const char *name, reel_module module);
 
 // Returns the same handle with one more claim on it, for a second container or for the caller to

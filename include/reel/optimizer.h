@@ -42,7 +42,8 @@ REEL_API reel_optimizer reel_adamw_new(reel_module module, double rate,
 REEL_API reel_status reel_optimizer_free(reel_optimizer optimizer);
 
 // Updates each parameter that has a gradient on the tape and is not frozen: all of them or, on
-// failure, none. A tape that has a failure, or no gradient for any of them, is an error.
+// failure, none. It is an error if the tape has a failure, has no gradient for any of them, or was
+// not reset after the last step, so that new gradients were added to those already applied.
 REEL_API REEL_MUST_CHECK reel_status reel_optimizer_step(reel_optimizer optimizer, reel_tape tape);
 
 // The learning rate; NaN on failure.

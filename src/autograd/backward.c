@@ -213,6 +213,7 @@ static reel_status make_writable(Tape *tape, Array *array) {
 static reel_status deliver(Tape *tape, int64_t output, reel_status status) {
     for (int64_t i = 0; i <= output; i++) {
         Node *node = node_at(tape, i);
+        node->stale |= !status && node->spent && node->arrived.array.storage;
         if (!status && node->arrived.array.storage && !node->gradient.array.storage)
             status = make_writable(tape, &node->arrived.array);
         if (!status && node->arrived.array.storage)

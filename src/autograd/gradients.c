@@ -71,13 +71,29 @@ reel_status reel_set_gradient(reel_tape handle, reel_tensor of, reel_tensor grad
     if (node && !status) {
         array_release(&node->gradient.array);
         node->gradient = value;
+        node->spent = false;
+        node->stale = node->stale && gradient.id; // clipping does not make it fresh
     }
     object_release(tensor);
     return tape_finish(tape, __func__, status);
 }
 
-const Array *tape_gradient(const Tape *tape, const Tensor *parameter) {
+static Node *leaf_of(const Tape *tape, const Tensor *parameter) {
     const int64_t *leaf = map_find(&tape->leaves, parameter->object.id);
-    const Array *gradient = leaf ? &tape->nodes.items[*leaf]->gradient.array : NULL;
-    return gradient && gradient->storage ? gradient : NULL;
+    return leaf ? tape->nodes.items[*leaf] : NULL;
+}
+
+const Array *tape_gradient(const Tape *tape, const Tensor *parameter) {
+    const Node *node = leaf_of(tape, parameter);
+    return node && node->gradient.array.storage ? &node->gradient.array : NULL;
+}
+
+void tape_spend_gradient(Tape *tape, const Tensor *parameter) {
+    Node *node = leaf_of(tape, parameter);
+    if (node) node->spent = true;
+}
+
+bool tape_gradient_is_stale(const Tape *tape, const Tensor *parameter) {
+    const Node *node = leaf_of(tape, parameter);
+    return node && node->stale;
 }

@@ -31,6 +31,8 @@ typedef struct Node {
     const char *place;          // the module that ran it, or NULL
     reel_device device;
     bool watched, used_up;
+    bool spent;     // an optimiser has applied its gradient...
+    bool stale;     // ...and a backward pass has added to that
     bool needed;    // in the current backward pass
     Value pending;  // the gradient that has reached it in that pass
     Value arrived;  // the same once it is complete, for a leaf or a watched result

@@ -108,9 +108,8 @@ reel_status tape_count_draw(Tape *tape, uint64_t stream, int64_t *use) {
 
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
     uint64_t stream = random_derive_text(tape->settings.seed, name ? name : "");
-    for (const Scope *scope = module_at(tape->scope), *parent; scope; scope = parent) {
-        parent = module_at(scope->outer);
-        if (parent) stream = random_derive_text(stream, scope->name ? scope->name : "");
+    for (const Scope *scope = module_at(tape->scope); scope; scope = module_at(scope->outer)) {
+        if (scope->name) stream = random_derive_text(stream, scope->name);
     }
     int64_t use;
     TRY(tape_count_draw(tape, stream, &use));

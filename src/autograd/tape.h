@@ -40,6 +40,11 @@ reel_tensor tape_add_result(Tape *tape, Array *array);
 // device that the parameter had when it was used, but any layout.
 const Array *tape_gradient(const Tape *tape, const Tensor *parameter);
 
+// For a parameter that has a gradient: notes that an optimiser has applied it, and tells whether a
+// backward pass has since added to what was applied.
+void tape_spend_gradient(Tape *tape, const Tensor *parameter);
+bool tape_gradient_is_stale(const Tape *tape, const Tensor *parameter);
+
 // The key for one draw of random numbers, as <reel/create.h> describes.
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key);
 

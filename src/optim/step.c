@@ -77,6 +77,11 @@ static reel_status prepare_slot(Optimizer *optimizer, Tape *tape, Slot *slot,
                                 const Array *gradient) {
     const Array *weight = &slot->parameter->array;
     TRY(check_updatable(slot, gradient));
+    if (tape_gradient_is_stale(tape, slot->parameter))
+        return fail(REEL_ERROR_STATE,
+                    "the gradient of %s includes one that has been applied already: call "
+                    "reel_tape_reset after each step",
+                    slot->name);
     if (array_count(weight) == 0) return REEL_OK;
     Context *context = tape_context(tape, array_device(weight));
     if (!context) return last_failure();
@@ -134,6 +139,7 @@ static reel_status update_group(Optimizer *optimizer, Tape *tape, Slot *first) {
     for (Slot *slot = first; slot < end; slot++) {
         if (!is_waiting(slot, device, dtype)) continue;
         array_changed(&slot->parameter->array);
+        tape_spend_gradient(tape, slot->parameter);
         array_release(&slot->gradient);
     }
     return status;

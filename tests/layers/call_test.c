@@ -219,20 +219,27 @@ START_TEST(user_data_is_released_once) {
 }
 END_TEST
 
-START_TEST(dropout_is_keyed_by_path_below_the_outermost) {
-    const reel_module model = reel_chain(reel_dropout_new(0.5), reel_dropout_new(0.5));
-    uint64_t hashes[2];
-    for (int i = 0; i < 2; i++) {
+START_TEST(dropout_is_keyed_by_path_and_not_by_call_order) {
+    reel_module models[2];
+    for (int i = 0; i < 2; i++)
+        models[i] = reel_named(i ? "critic" : "generator",
+                               reel_chain(reel_dropout_new(0.5), reel_dropout_new(0.5)));
+    uint64_t hashes[2][2];
+    for (int first = 0; first < 2; first++) {
         const reel_tape fresh = reel_tape_new(REEL_TRAIN, NULL);
         const reel_tensor x = reel_full(fresh, REEL_SHAPE(4000), 1, REEL_FLOAT32, test_device());
-        const reel_tensor y = reel_forward(fresh, i ? reel_named("other", model) : model, x);
-        // Two equal masks would keep a half, and give a mean of 2.
-        ck_assert_double_eq_tol(value_of(reel_mean(fresh, y, REEL_ALL_AXES, false)), 1, 0.15);
-        hashes[i] = tensor_hash(y);
+        for (int turn = 0; turn < 2; turn++) {
+            const reel_tensor y = reel_forward(fresh, models[first ^ turn], x);
+            // Two equal masks would keep a half, and give a mean of 2.
+            ck_assert_double_eq_tol(value_of(reel_mean(fresh, y, REEL_ALL_AXES, false)), 1, 0.15);
+            hashes[first][first ^ turn] = tensor_hash(y);
+        }
         reel_tape_free(fresh);
     }
-    ck_assert_uint_eq(hashes[0], hashes[1]);
-    reel_module_free(model);
+    ck_assert(hashes[0][0] == hashes[1][0] && hashes[0][1] == hashes[1][1]);
+    ck_assert_uint_ne(hashes[0][0], hashes[0][1]);
+    reel_module_free(models[0]);
+    reel_module_free(models[1]);
 }
 END_TEST
 
@@ -293,7 +300,7 @@ TESTS {
     tcase_add_test(tests, a_callback_cannot_pull_the_tape_away);
     tcase_add_test(tests, a_callback_may_run_a_child_on_a_tape_of_its_own);
     tcase_add_test(tests, user_data_is_released_once);
-    tcase_add_test(tests, dropout_is_keyed_by_path_below_the_outermost);
+    tcase_add_test(tests, dropout_is_keyed_by_path_and_not_by_call_order);
     tcase_add_test(tests, statistics_stay_when_a_later_layer_fails);
     tcase_add_test(tests, frozen_parameters_get_no_gradient);
     tcase_add_test(tests, a_bare_status_does_not_borrow_an_old_message);

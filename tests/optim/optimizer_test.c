@@ -216,7 +216,28 @@ START_TEST(settings_are_checked) {
 }
 END_TEST
 
+START_TEST(a_forgotten_reset_is_refused) {
+    const reel_module model = prepared(reel_dense_new(2, 2, NULL), 1);
+    const reel_optimizer sgd = reel_sgd_new(model, 0.1, NULL);
+    const reel_tape own = reel_tape_new(REEL_TRAIN, NULL);
+    for (int round = 0; round < 2; round++) {
+        backward_through(own, model, noise(own, REEL_SHAPE(3, 2), 1));
+        ASSERT_OK(reel_optimizer_step(sgd, own));
+        const uint64_t before = module_hash(model);
+        backward_through(own, model, noise(own, REEL_SHAPE(3, 2), 2));
+        ASSERT_OK(reel_clip_gradient_value(own, model, 1));
+        ASSERT_FAILS(reel_optimizer_step(sgd, own), REEL_ERROR_STATE, "applied already");
+        ck_assert_uint_eq(module_hash(model), before);
+        ASSERT_OK(reel_tape_reset(own));
+    }
+    reel_tape_free(own);
+    reel_optimizer_free(sgd);
+    reel_module_free(model);
+}
+END_TEST
+
 TESTS {
+    tcase_add_test(tests, a_forgotten_reset_is_refused);
     tcase_add_loop_test(tests, four_steps_match_pytorch, 0, RULES);
     tcase_add_loop_test(tests, a_fresh_optimiser_resumes_exactly, 0, RULES);
     tcase_add_test(tests, state_follows_new_children_ties_moves_and_casts);
