@@ -4,8 +4,6 @@
 
 #include "cpu/cpu.h"
 
-typedef enum { CONV_FORWARD, CONV_GRAD_DATA, CONV_GRAD_FILTER, CONV_PASSES } ConvPass;
-
 typedef struct {
     const char *name;
     bool (*supports)(ConvPass pass, const ConvArguments *arguments);
@@ -21,10 +19,6 @@ typedef struct ConvAlgorithms {
     // Keeps the multiply-add units full, to measure their peak. Returns how many it did.
     int64_t (*multiply_adds)(int64_t rounds);
 } ConvAlgorithms;
-
-static inline int64_t volume(const int64_t sizes[SPATIAL_AXES]) {
-    return sizes[0] * sizes[1] * sizes[2];
-}
 
 // The target is what a pass other than the filter gradient writes.
 static inline Buffer target_of(ConvPass pass, const ConvArguments *arguments) {

@@ -52,6 +52,12 @@ typedef struct {
     int64_t stride[SPATIAL_AXES], dilation[SPATIAL_AXES], pad[SPATIAL_AXES];
 } ConvGeometry;
 
+typedef enum { CONV_FORWARD, CONV_GRAD_DATA, CONV_GRAD_FILTER, CONV_PASSES } ConvPass;
+
+static inline int64_t volume(const int64_t sizes[SPATIAL_AXES]) {
+    return sizes[0] * sizes[1] * sizes[2];
+}
+
 // x [batch, input..., channels] and y [batch, output..., channels], as for convolution. Every
 // window holds at least one input.
 typedef struct {

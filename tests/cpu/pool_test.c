@@ -3,10 +3,6 @@
 
 #include <math.h>
 
-static int64_t volume(const int64_t size[SPATIAL_AXES]) {
-    return size[0] * size[1] * size[2];
-}
-
 static bool draw_axis(Rig *rig, PoolGeometry *pool, int axis, int64_t longest, bool dilates) {
     const int64_t input = pool->input[axis] = draw_between(&rig->draws, 1, longest);
     if (pool->adaptive) {
