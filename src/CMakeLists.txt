@@ -39,3 +39,7 @@ target_link_libraries(reel PRIVATE reel_dependencies)
 
 add_library(reel_internals STATIC EXCLUDE_FROM_ALL ${objects})
 target_link_libraries(reel_internals PUBLIC reel_headers)
+
+if(REEL_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()

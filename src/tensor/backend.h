@@ -92,9 +92,10 @@ typedef struct {
     bool ignore;
     int64_t ignore_index;
     double smoothing;
-    Buffer logits, labels, class_weight;
-    Buffer loss;    // [rows] or [1], by the reduction; in the backward kernel, its gradient
-    Buffer divisor; // wide [1]: the mean's, or else 1; written forward and read backward
+    Buffer logits, labels;
+    Buffer class_weight; // wide
+    Buffer loss;         // [rows] or [1], by the reduction; in the backward kernel, its gradient
+    Buffer divisor;      // wide [1]: the mean's, or else 1; written forward and read backward
 } CrossEntropyArguments;
 
 // Batch normalisation of a dense [rows, channels]. Everything per channel is wide.

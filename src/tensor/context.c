@@ -1,6 +1,7 @@
 #include "tensor/context.h"
 
 #include "core/memory.h"
+#include "tensor/cuda_module.h"
 #include "tensor/types.h"
 
 #include <pthread.h>
@@ -15,10 +16,7 @@ static Device devices[DEVICE_COUNT];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const Backend *find_backend(reel_device device) {
-    if (device == REEL_CPU) return cpu_backend();
-    reel_fail(REEL_ERROR_DEVICE, "%s cannot be used: this build has no CUDA back end",
-              reel_device_name(device));
-    return NULL;
+    return device == REEL_CPU ? cpu_backend() : cuda_backend(device);
 }
 
 static _Thread_local bool inside_step;

@@ -1,0 +1,59 @@
+#include "tensor/cuda_module.h"
+
+#include "core/memory.h"
+#include "tensor/context.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const HostServices services = {BACKEND_VERSION, reel_fail,        memory_allocate,
+                                      memory_free,     scratch_allocate, block_free};
+
+static const Backend *backend;
+static int device_count;
+
+// A module is never unloaded, since CUDA's libraries leave threads and exit handlers behind.
+static reel_status open_module(const char *path) {
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!module) return fail(REEL_ERROR_DEVICE, "the CUDA module cannot be loaded: %s", dlerror());
+    BackendEntry entry;
+    *(void **)&entry = dlsym(module, BACKEND_ENTRY_NAME);
+    if (!entry) return fail(REEL_ERROR_DEVICE, "%s is not Reel's CUDA module", path);
+    return entry(&services, &backend, &device_count);
+}
+
+static reel_status open_module_beside_library(void) {
+    Dl_info library;
+    const char *slash = dladdr(&services, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    char *path = slash ? memory_format("%.*s/libreel_cuda.so", (int)(slash - library.dli_fname),
+                                       library.dli_fname)
+                       : memory_copy_text("");
+    if (!path) return last_failure();
+    reel_status status;
+    if (access(path, F_OK) != 0)
+        status = fail(REEL_ERROR_DEVICE,
+                      "there is no CUDA module (libreel_cuda.so) beside the library: build Reel "
+                      "with the CUDA toolkit and cuDNN installed, or set REEL_CUDA_MODULE");
+    else if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) // far cheaper than cuBLAS
+        status = fail(REEL_ERROR_DEVICE, "no NVIDIA driver is installed (%s)", dlerror());
+    else
+        status = open_module(path);
+    memory_free(path);
+    return status;
+}
+
+static reel_status check_usable(reel_device device) {
+    const char *chosen = secure_getenv("REEL_CUDA_MODULE");
+    if (!backend) TRY(chosen && *chosen ? open_module(chosen) : open_module_beside_library());
+    if ((int)device - REEL_CUDA < device_count) return REEL_OK;
+    return fail(REEL_ERROR_DEVICE, "the last GPU here is cuda:%d", device_count - 1);
+}
+
+const Backend *cuda_backend(reel_device device) {
+    const reel_status status = check_usable(device);
+    if (status)
+        reel_fail(status, "%s cannot be used: %s", reel_device_name(device), reel_last_error());
+    return status ? NULL : backend;
+}
