@@ -2,6 +2,7 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX "^cuda/(emulator|planner)/")
 set(suites "")
 set(folders "")
 foreach(source IN LISTS sources)
@@ -26,3 +27,7 @@ list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   add_test(NAME ${folder} COMMAND reel-tests ${folder}/)
 endforeach()
+
+if(REEL_CUDA_FOUND)
+  add_subdirectory(cuda)
+endif()
