@@ -29,6 +29,11 @@ static inline Share share_of(int64_t count, int64_t parts, int64_t index) {
     return (Share){index * each + min64(index, larger), each + (index < larger)};
 }
 
+// A number of equal chunks near `count`, that two or four threads can share evenly.
+static inline int64_t even_chunks(int64_t count) {
+    return count <= 2 || count > 2 * WANTED_CHUNKS ? count : round_up(count, 4);
+}
+
 static inline int64_t clamp64(int64_t value, int64_t low, int64_t high) {
     return max64(low, min64(value, high));
 }

@@ -3,8 +3,6 @@
 
 #include <stdatomic.h>
 
-enum { BOX_POSITIONS = 512, MIN_BOX_POSITIONS = 96 };
-
 typedef struct {
     _Alignas(64) atomic_bool unsuitable; // see weights_suit_padding()
     _Alignas(64) float panels[];         // [group][panel][tap, in order of phase][depth][PANEL]
@@ -133,9 +131,8 @@ static reel_status run(Context *context, ConvPass pass, const ConvArguments *arg
     const ConvGeometry *g = &arguments->geometry;
     Job job = {arguments, grouping_of(pass, g)};
     const int64_t positions = g->batch * volume(g->output);
-    job.windows =
-        VARIANT(windows_plan)(pass, arguments, window_pixel(&job.grouping),
-                              clamp64(positions / WANTED_CHUNKS, MIN_BOX_POSITIONS, BOX_POSITIONS));
+    const BoxLimits limits = {clamp64(positions / WANTED_CHUNKS, 96, 512), 64, MAX_BOX};
+    job.windows = VARIANT(windows_plan)(pass, arguments, window_pixel(&job.grouping), limits);
     split_panels(&job.grouping, job.windows.boxes);
     TRY(VARIANT(window_taps)(context, &job.windows, job.grouping.depth, &job.taps));
     Prepared prepared;

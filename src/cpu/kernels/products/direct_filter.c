@@ -111,8 +111,9 @@ static reel_status run(Context *context, ConvPass pass, const ConvArguments *arg
     Job job = {host(arguments->w), grouping_of(pass, &arguments->geometry)};
     // The product steps from pixel to pixel, so they must not share cache sets.
     const int64_t pixel = window_pixel(&job.grouping);
-    job.windows = VARIANT(windows_plan)(pass, arguments,
-                                        pixel > 2 * LINE ? spread_stride(pixel) : pixel, DEPTH);
+    job.windows =
+        VARIANT(windows_plan)(pass, arguments, pixel > 2 * LINE ? spread_stride(pixel) : pixel,
+                              (BoxLimits){DEPTH, 64, MAX_BOX});
     job.rows = job.windows.taps * job.grouping.depth;
     job.slices = clamp64(PARTIAL_FLOATS / slice_floats(&job), 1,
                          min64(job.windows.boxes, 2 * WANTED_CHUNKS));

@@ -42,3 +42,11 @@ void VARIANT(epilogue_pass)(Context *context, const Epilogue *epilogue, reel_dty
     thread_pool_run(context->threads, divide_up(rows, job.rows_each),
                     dtype == REEL_FLOAT64 ? chunk_f64 : chunk_f32, &job);
 }
+
+void VARIANT(finish_some)(const Finish *finish, float *out, Floats sum, int64_t channel,
+                          int64_t offset, int64_t count) {
+    if (finish->scale) sum *= load_some(finish->scale + channel, count);
+    if (finish->bias) sum += load_some(finish->bias + channel, count);
+    if (finish->addend) sum += load_some(finish->addend + offset, count);
+    store_some(out + offset, finish->relu ? rectify(sum) : sum, count);
+}

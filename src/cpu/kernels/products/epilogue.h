@@ -3,7 +3,7 @@
 #define CPU_KERNELS_PRODUCTS_EPILOGUE_H
 
 #include "cpu/cpu.h"
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/products/vectors.h"
 
 // As a pass of its own, over the sums in a dense out[rows, channels].
 void VARIANT(epilogue_pass)(Context *context, const Epilogue *epilogue, reel_dtype dtype,
@@ -35,6 +35,10 @@ ALWAYS_INLINE Floats finish_vector(const Finish *finish, Floats sum, int64_t cha
     if (finish->addend) sum += load(finish->addend + offset);
     return finish->relu ? rectify(sum) : sum;
 }
+
+// Finishes the first `count` lanes, and stores them at out[offset].
+void VARIANT(finish_some)(const Finish *finish, float *out, Floats sum, int64_t channel,
+                          int64_t offset, int64_t count);
 
 static inline void activation_pass(Context *context, const Epilogue *epilogue, Buffer out,
                                    int64_t count) {

@@ -6,6 +6,7 @@
 
 enum {
     MAX_ROWS = 192,
+    MIN_ROWS = 64,
     MAX_PANELS = 256 / PANEL,
     CHUNK_WORK = 1 << 17 // multiplications below which a chunk is not worth handing out
 };
@@ -101,6 +102,8 @@ static reel_status matmul_f32(Context *context, const MatmulArguments *arguments
         work > CHUNK_WORK * WANTED_CHUNKS ? WANTED_CHUNKS : (int64_t)(work / CHUNK_WORK) + 1;
     job.across = clamp64(divide_up(wanted, g->batch * job.down), divide_up(job.panels, MAX_PANELS),
                          job.panels);
+    const int64_t wanted_down = wanted / (g->batch * job.across);
+    job.down = max64(job.down, min64(wanted_down, g->m / MIN_ROWS));
     if (keeps_weights(context, arguments->b_version) && (g->batch == 1 || !g->b.batch))
         TRY(use_kept_panels(context, &job));
     const int64_t copied = g->a.column == 1 ? 0 : DEPTH * spread_stride(MAX_ROWS);

@@ -111,7 +111,8 @@ static reel_status run(Context *context, ConvPass pass, const ConvArguments *arg
                .tap_columns = back ? g->in_channels : 1,
                .channel_columns = back ? 1 : taps};
     job.pixel = job.products + round_up(job.columns, LANES);
-    job.windows = VARIANT(windows_plan)(pass, arguments, job.pixel, MAX_BOX);
+    // The rim of a window is multiplied too, so boxes are large and not too flat.
+    job.windows = VARIANT(windows_plan)(pass, arguments, job.pixel, (BoxLimits){MAX_BOX, 256, 32});
     if (!VARIANT(weights_suit_padding)(&job.windows, host(arguments->w), job.columns * depth))
         return VARIANT(unfolded).run(context, pass, arguments);
     TRY(VARIANT(window_taps)(context, &job.windows, 1, &job.taps));

@@ -9,15 +9,8 @@ typedef Floats Sums[TALL][PANEL_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) statement;                                      \
     }
 
-// Up to a vector's worth; the rest is zero.
-ALWAYS_INLINE Floats load_some(const float *from, int64_t count) {
-    float padded[LANES] = {0};
-    copy_run(padded, from, count);
-    return load(padded);
-}
-
 // For a tile that lacks some of its rows or part of a vector.
-static void store_ragged(const PanelProduct *p, int64_t first, int64_t rows, float *sums) {
+static void store_ragged(const PanelProduct *p, int64_t first, int64_t rows, const float *sums) {
     const Finish finish = p->finish ? *p->finish : (Finish){0};
     for (int64_t j = 0; j < p->n; j += LANES) {
         const int64_t count = min64(LANES, p->n - j);
@@ -25,13 +18,11 @@ static void store_ragged(const PanelProduct *p, int64_t first, int64_t rows, flo
         const Floats bias = finish.bias ? load_some(finish.bias + j, count) : splat(0);
         for (int64_t r = 0; r < rows; r++) {
             const int64_t at = p->c_rows[first + r] + j;
-            float *spilled = sums + r * PANEL + j;
-            Floats sum = load(spilled);
+            Floats sum = load(sums + r * PANEL + j);
             if (p->accumulate) sum += load_some(p->c + at, count);
             sum = sum * scale + bias;
             if (finish.addend) sum += load_some(finish.addend + at, count);
-            store(spilled, finish.relu ? rectify(sum) : sum);
-            copy_run(p->c + at, spilled, count);
+            store_some(p->c + at, finish.relu ? rectify(sum) : sum, count);
         }
     }
 }
@@ -123,8 +114,9 @@ ALWAYS_INLINE void multiply_rows(const PanelProduct *restrict p, Shape shape) {
     uintptr_t next = (uintptr_t)(p->next_b ? p->next_b : p->b);
     const uintptr_t last = next + (size_t)p->k * 3 * FETCH_BYTES;
     int64_t first = 0;
-    for (; p->m - first > 2 * SHORT || p->m - first == TALL; first += TALL) {
-        multiply_tile(p, first, TALL, next, TALL, shape);
+    for (int64_t left = p->m; left > 2 * SHORT || left == TALL || left == TALL - 1;
+         left -= TALL, first += TALL) {
+        multiply_tile(p, first, left < TALL ? TALL - 1 : TALL, next, TALL, shape);
         if (next < last) next += (size_t)p->k * FETCH_BYTES;
     }
     for (; first < p->m; first += SHORT) {

@@ -9,13 +9,6 @@
 #include "cpu/kernels/products/lookahead.h"
 #include "cpu/scratch.h"
 
-// Before a loop whose count is known once its function is inlined, so that arrays become registers.
-#ifdef __clang__
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
-
 // Six rows of this many vectors take three quarters of the registers.
 #if VECTOR_BYTES == 64 || defined(__aarch64__)
 #define PANEL_VECTORS 4
@@ -59,19 +52,6 @@ void VARIANT(transpose)(float *to, int64_t to_row, const float *from, int64_t fr
 void VARIANT(pack_panel)(float *panel, const float *from, MatrixStrides strides, int64_t k,
                          int64_t n);
 
-// Quicker than memcpy for the short runs that a pixel's channels are.
-ALWAYS_INLINE void copy_run(float *to, const float *from, int64_t count) {
-    if (count >= LANES) {
-        for (int64_t i = 0; i < count - LANES; i += LANES) store(to + i, load(from + i));
-        store(to + count - LANES, load(from + count - LANES));
-    } else {
-        UNROLLED for (int piece = LANES / 2; piece > 0; piece /= 2) {
-            const int64_t at = count & -(2 * piece);
-            if (count & piece) memcpy(to + at, from + at, (size_t)piece * sizeof *to);
-        }
-    }
-}
-
 // A stride of at least `count` floats whose multiples spread over all the sets of a cache.
 static inline int64_t spread_stride(int64_t count) {
     return (divide_up(count, LINE) | 1) * LINE;
@@ -79,17 +59,6 @@ static inline int64_t spread_stride(int64_t count) {
 
 static inline void fill_offsets(int64_t *offsets, int64_t count, int64_t stride) {
     for (int64_t i = 0; i < count; i++) offsets[i] = i * stride;
-}
-
-// Stays zero for as long as only finite vectors are folded in.
-ALWAYS_INLINE Floats watch(Floats watched, Floats value) {
-    return (Floats)((Mask)watched | (Mask)(value - value)); // NOLINT(misc-redundant-expression)
-}
-
-static inline bool all_finite(Floats watched) {
-    float sum = 0;
-    for (int i = 0; i < LANES; i++) sum += watched[i];
-    return sum == 0;
 }
 
 #endif

@@ -1,6 +1,6 @@
 #include "cpu/kernels/products/windows.h"
 
-enum { WINDOW_FLOATS = 48 << 10, MIN_BOX = 64, LAST = WINDOW_AXES - 1 };
+enum { WINDOW_FLOATS = 48 << 10, LAST = WINDOW_AXES - 1 };
 
 bool VARIANT(windows_support)(ConvPass pass, const ConvArguments *arguments) {
     int64_t phases = 1;
@@ -18,13 +18,14 @@ static int64_t lowest_offset(const Windows *w, const WindowAxis *axis) {
     return tap_offset(w, axis, w->transposed ? axis->kernel - 1 : 0);
 }
 
-static void cut_into_boxes(Windows *w, int64_t pixel_floats, int64_t most_positions) {
+static void cut_into_boxes(Windows *w, int64_t pixel_floats, int64_t most, int64_t widest) {
     w->floats = pixel_floats;
     w->box = w->boxes = 1;
     for (int i = LAST; i >= 0; i--) {
         WindowAxis *axis = &w->axes[i];
         const int64_t positions = divide_up(axis->target, axis->phases);
-        axis->box = divide_up(positions, divide_up(positions, most_positions / w->box));
+        axis->box = divide_up(
+            positions, divide_up(positions, i == LAST ? min64(most, widest) : most / w->box));
         axis->boxes = divide_up(positions, axis->box);
         const int64_t highest = tap_offset(w, axis, w->transposed ? 0 : axis->kernel - 1);
         const int64_t stretch =
@@ -39,7 +40,7 @@ static void cut_into_boxes(Windows *w, int64_t pixel_floats, int64_t most_positi
 }
 
 Windows VARIANT(windows_plan)(ConvPass pass, const ConvArguments *arguments, int64_t pixel_floats,
-                              int64_t most_positions) {
+                              BoxLimits limits) {
     const ConvGeometry *g = &arguments->geometry;
     const bool back = pass == CONV_GRAD_DATA;
     Windows w = {.axes = {{g->batch, g->batch, 1, 1, 1, 1, 0}},
@@ -59,9 +60,10 @@ Windows VARIANT(windows_plan)(ConvPass pass, const ConvArguments *arguments, int
                                      .dilation = g->dilation[i],
                                      .pad = g->pad[i]};
     }
-    cut_into_boxes(&w, pixel_floats, min64(most_positions, MAX_BOX));
-    while (w.floats > WINDOW_FLOATS && w.box > MIN_BOX)
-        cut_into_boxes(&w, pixel_floats, max64(w.box * 3 / 4, MIN_BOX));
+    const int64_t widest = g->axes > 1 ? limits.widest : MAX_BOX;
+    cut_into_boxes(&w, pixel_floats, limits.most, widest);
+    while (w.floats > WINDOW_FLOATS && w.box > limits.least)
+        cut_into_boxes(&w, pixel_floats, max64(w.box * 3 / 4, limits.least), widest);
     return w;
 }
 

@@ -36,10 +36,15 @@ typedef struct {
 
 bool VARIANT(windows_support)(ConvPass pass, const ConvArguments *arguments);
 
-// A window's pixels are `pixel_floats` apart. Boxes shrink from `most_positions` towards what
-// keeps it in the cache.
+// A box shrinks from its most positions to its least, until its window fits the cache.
+typedef struct {
+    int64_t most, least;
+    int64_t widest; // along the last axis, unless there is only one
+} BoxLimits;
+
+// A window's pixels are `pixel_floats` apart.
 Windows VARIANT(windows_plan)(ConvPass pass, const ConvArguments *arguments, int64_t pixel_floats,
-                              int64_t most_positions);
+                              BoxLimits limits);
 
 void VARIANT(window_fill)(const Windows *windows, int64_t box, Share channels, float *window);
 

@@ -103,15 +103,20 @@ static void finish_piece(const Job *job, const Piece *piece) {
         atomic_store(job->spoiled, true);
 }
 
+static int64_t own_plane(const Job *job) {
+    return max64(job->inputs.plane, job->sums.plane);
+}
+
 static void convolve_own_tiles(const void *argument, int64_t chunk, void *scratch) {
     const Job *job = argument;
-    const Share tiles = share_of(job->tiling.tiles, job->blocks, chunk);
+    const Share tiles = tiles_of_block(&job->tiling, job->blocks, chunk);
     TileBlock block;
     VARIANT(tile_block)(&block, &job->tiling, tiles);
-    float *memory = scratch;
-    Piece piece = {&block, planes_at(&job->inputs, &memory), job->filters,
-                   .panels = {0, job->panels}, .depth = {0, job->depth}};
-    piece.sums = planes_at(&job->sums, &memory);
+    Piece piece = {&block, job->inputs, job->filters, job->sums, {0, job->panels}, {0, job->depth}};
+    // Each plane's sums replace the inputs of the one before, which have just been in the cache.
+    piece.inputs.plane = piece.sums.plane = own_plane(job);
+    piece.sums.data = scratch;
+    piece.inputs.data = piece.sums.data + own_plane(job);
     VARIANT(transform_tiles)(&block, (Share){0, block.count}, &piece.inputs, NULL);
     int64_t steps = 0;
     for (int plane = 0; plane < PLANES; plane++)
@@ -148,7 +153,7 @@ static reel_status share_tiles(Context *context, Job *job) {
     TileBlock block;
     job->shared = &block;
     for (int64_t i = 0; i < job->blocks && !status; i++) {
-        VARIANT(tile_block)(&block, &job->tiling, share_of(job->tiling.tiles, job->blocks, i));
+        VARIANT(tile_block)(&block, &job->tiling, tiles_of_block(&job->tiling, job->blocks, i));
         VARIANT(transform_block)(context, &block, &job->inputs, NULL);
         status = run_with_scratch(context, job->panels, bytes, convolve_shared_tiles, job);
     }
@@ -178,8 +183,9 @@ static reel_status convolve(Context *context, Job *job) {
     const int64_t filter_floats = PLANES * job->depth * job->columns;
     const bool shares_tiles = t->tiles <= job->columns / 2 || filter_floats > SHARED_FLOATS;
     const int64_t own_tiles = filter_floats > MANY_FLOATS ? 2 * OWN_TILES : OWN_TILES;
-    job->blocks = divide_up(t->tiles, shares_tiles ? MAX_TILES : own_tiles);
-    const int64_t tiles = divide_up(t->tiles, job->blocks);
+    job->blocks =
+        shares_tiles ? divide_up(t->tiles, MAX_TILES) : even_chunks(divide_up(t->tiles, own_tiles));
+    const int64_t tiles = tiles_of_block(t, job->blocks, 0).count;
     job->inputs = tile_planes(tiles, padded_depth_of(&t->source));
     job->sums = tile_planes(tiles, shares_tiles ? PANEL : job->columns);
     job->filters = planes_of(OWN_DEPTH, PANEL);
@@ -193,10 +199,10 @@ static reel_status convolve(Context *context, Job *job) {
     if (!shares_tiles || keeps_weights(context, job->arguments->w_version))
         TRY(share_filters(context, job, &prepared));
     const reel_status status =
-        shares_tiles
-            ? share_tiles(context, job)
-            : run_with_scratch(context, job->blocks, bytes_of(&job->inputs) + bytes_of(&job->sums),
-                               convolve_own_tiles, job);
+        shares_tiles ? share_tiles(context, job)
+                     : run_with_scratch(context, job->blocks,
+                                        (PLANES + 1) * own_plane(job) * (int64_t)sizeof(float),
+                                        convolve_own_tiles, job);
     block_free(prepared.block);
     return status;
 }

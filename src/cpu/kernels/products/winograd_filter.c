@@ -13,7 +13,7 @@ enum {
     FEW_SUMS = 32 * 32,       // up to which half as many are better, since they then fit the cache
     OWN_SUMS = 128 * 128,     // at most, in a slice's plane
     PATCH = 64,               // filters, and inputs
-    PARTIAL_FLOATS = 5 << 18, // at most, over all slices
+    PARTIAL_FLOATS = 1 << 20, // about, over all slices
     ADDED_AT_ONCE = 2048
 };
 
@@ -80,7 +80,7 @@ static void sum_slice(const void *argument, int64_t slice, void *scratch) {
     piece.sums = planes_at(&job->sums, &memory);
     const Share blocks = share_of(job->blocks, job->slices, slice);
     for (int64_t i = 0; i < blocks.count; i++, piece.accumulate = true) {
-        const Share tiles = share_of(t->tiles, job->blocks, blocks.first + i);
+        const Share tiles = tiles_of_block(t, job->blocks, blocks.first + i);
         VARIANT(tile_block)(&block, t, tiles);
         VARIANT(transform_tiles)(&block, (Share){0, block.count}, &piece.inputs, &piece.gradients);
         Lookahead lookahead =
@@ -103,7 +103,7 @@ static void add_slices(const void *argument, int64_t chunk, int worker) {
 }
 
 static reel_status sum_by_slices(Context *context, Job *job) {
-    job->slices = clamp64(PARTIAL_FLOATS / job->count, 1, min64(job->blocks, WANTED_CHUNKS));
+
     job->sums = planes_of(job->filters, job->depth);
     Block *block;
     Buffer partials;
@@ -154,7 +154,7 @@ static reel_status sum_by_patches(Context *context, Job *job) {
     job->shared = &block;
     for (int64_t i = 0; i < job->blocks && !status; i++) {
         job->first_block = i == 0;
-        VARIANT(tile_block)(&block, &job->tiling, share_of(job->tiling.tiles, job->blocks, i));
+        VARIANT(tile_block)(&block, &job->tiling, tiles_of_block(&job->tiling, job->blocks, i));
         VARIANT(transform_block)(context, &block, &job->inputs, &job->gradients);
         status = run_with_scratch(context, patches, bytes_of(&job->sums), sum_patch, job);
     }
@@ -169,7 +169,10 @@ static reel_status sum(Context *context, Job *job) {
                             (t->tiles <= MAX_TILES && job->filters * job->depth > PATCH * PATCH);
     const int64_t own_tiles = job->filters * job->depth <= FEW_SUMS ? OWN_TILES / 2 : OWN_TILES;
     job->blocks = divide_up(t->tiles, by_patches ? MAX_TILES : own_tiles);
-    const int64_t tiles = divide_up(t->tiles, job->blocks);
+    job->slices =
+        even_chunks(clamp64(PARTIAL_FLOATS / job->count, 1, min64(job->blocks, WANTED_CHUNKS)));
+    if (!by_patches) job->blocks = round_up(job->blocks, job->slices);
+    const int64_t tiles = tiles_of_block(t, job->blocks, 0).count;
     job->inputs = tile_planes(tiles, job->depth);
     job->gradients = tile_planes(tiles, job->filters);
     fill_offsets(job->slots, tiles, PANEL);

@@ -22,31 +22,42 @@ typedef struct {
 // A panel's worth of channels, transformed down but not yet across.
 typedef Floats Columns[STRIP_PIXELS][PANEL_VECTORS][POINTS];
 
-static __attribute__((noinline)) Floats load_at_edge(const float *row, int64_t at, int64_t size) {
-    float padded[LANES] = {0};
-    const int64_t first = max64(at, 0);
-    copy_run(padded + (first - at), row + first, max64(0, min64(at + LANES, size) - first));
-    return load(padded);
+// For a column of cells that is not wholly inside the image.
+static NEVER_INLINE void transform_edge(Floats to[PANEL_VECTORS][POINTS], const Strip *strip,
+                                        int64_t at, int64_t vectors, int side) {
+    for (int64_t v = 0; v < vectors; v++, at += LANES) {
+        const int64_t first = max64(at, 0), count = min64(at + LANES, strip->size) - first;
+        if (count <= 0) {
+            UNROLLED for (int i = 0; i < POINTS; i++) to[v][i] = (Floats){0};
+            continue;
+        }
+        Floats column[POINTS] = {{0}};
+        for (int i = 0; i < side; i++)
+            copy_run((float *)&column[i] + (first - at), strip->rows[i] + first, count);
+        if (side == POINTS)
+            inputs_to_points(to[v], column);
+        else
+            WITH_SIDE(side, to_points, to[v], column);
+    }
 }
 
 // Lanes beyond the run hold what follows it, and are never used.
 ALWAYS_INLINE void transform_down(Columns columns, const Strip *strip, int64_t channel,
                                   int64_t vectors, int side) {
-    const int64_t width = (strip->length - 1) * strip->pitch + side, size = strip->size;
-    for (int64_t j = 0, cell = strip->start + channel; j < width; j++, cell += strip->run) {
+    const int64_t start = strip->start + channel, run = strip->run;
+    int64_t first = 0, end = (strip->length - 1) * strip->pitch + side;
+    for (; first < end && start + first * run < 0; first++)
+        transform_edge(columns[first], strip, start + first * run, vectors, side);
+    for (; first < end && start + (end - 1) * run + vectors * LANES > strip->size; end--)
+        transform_edge(columns[end - 1], strip, start + (end - 1) * run, vectors, side);
+    const float *rows[POINTS];
+    UNROLLED for (int i = 0; i < side; i++) rows[i] = strip->rows[i];
+    for (int64_t j = first, at = start + first * run; j < end; j++, at += run) {
         UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) {
             if (v == vectors) break;
-            const int64_t at = cell + v * LANES;
             Floats column[POINTS];
-            if (__builtin_expect(at >= 0 && at + LANES <= size, 1)) {
-                UNROLLED for (int i = 0; i < side; i++) column[i] = load(strip->rows[i] + at);
-                to_points(columns[j][v], column, side);
-            } else if (at <= -LANES || at >= size) {
-                UNROLLED for (int i = 0; i < POINTS; i++) columns[j][v][i] = (Floats){0};
-            } else {
-                for (int i = 0; i < side; i++) column[i] = load_at_edge(strip->rows[i], at, size);
-                to_points(columns[j][v], column, side);
-            }
+            UNROLLED for (int i = 0; i < side; i++) column[i] = load(rows[i] + at + v * LANES);
+            to_points(columns[j][v], column, side);
         }
     }
 }
@@ -96,26 +107,23 @@ static Strip strip_of(const Tiling *t, const Images *images, const Tile *tiles, 
     return strip;
 }
 
-ALWAYS_INLINE void transform_panel(const Planes *planes, Columns columns, const Strip *strip,
-                                   int64_t first, int64_t c, int64_t vectors, int side) {
-    transform_down(columns, strip, c, vectors, side);
-    transform_across(planes, columns, strip, first + c, vectors, side);
+// The strip's channels start at `first` in the planes.
+ALWAYS_INLINE void transform_panels(const Planes *planes, const Strip *strip, int64_t first,
+                                    int side) {
+    Columns columns;
+    for (int64_t c = 0; c < strip->run; c += PANEL) {
+        const int64_t vectors = divide_up(min64(PANEL, strip->run - c), LANES);
+        transform_down(columns, strip, c, vectors, side);
+        transform_across(planes, columns, strip, first + c, vectors, side);
+    }
 }
 
-static void transform_strip(const Tiling *t, const Images *images, const Tile *tiles,
-                            int64_t length, const Planes *planes) {
-    Columns columns;
-    for (int64_t row = 0; row < images->fold; row++) {
-        const Strip strip = strip_of(t, images, tiles, length, row);
-        const int64_t first = row * images->padded_run;
-        for (int64_t c = 0; c < images->padded_run; c += PANEL) {
-            const int64_t vectors = min64(PANEL, images->padded_run - c) / LANES;
-            if (images == &t->source)
-                transform_panel(planes, columns, &strip, first, c, vectors, POINTS);
-            else
-                WITH_SIDE(t->side, transform_panel, planes, columns, &strip, first, c, vectors);
-        }
-    }
+static NEVER_INLINE void transform_source(const Planes *planes, const Strip *strip, int64_t first) {
+    transform_panels(planes, strip, first, POINTS);
+}
+
+static NEVER_INLINE void transform_target(const Planes *planes, const Strip *strip) {
+    WITH_SIDE(strip->pitch, transform_panels, planes, strip, 0);
 }
 
 void VARIANT(transform_tiles)(const TileBlock *block, Share tiles, const Planes *inputs,
@@ -126,8 +134,13 @@ void VARIANT(transform_tiles)(const TileBlock *block, Share tiles, const Planes 
         length = 1;
         while (length < min64(end - tile, STRIP_TILES) && tile[length].left > tile[length - 1].left)
             length++;
-        transform_strip(t, &t->source, tile, length, inputs);
-        if (gradients) transform_strip(t, &t->target, tile, length, gradients);
+        for (int64_t row = 0; row < t->source.fold; row++) {
+            const Strip strip = strip_of(t, &t->source, tile, length, row);
+            transform_source(inputs, &strip, row * t->source.padded_run);
+        }
+        if (!gradients) continue;
+        const Strip strip = strip_of(t, &t->target, tile, length, 0);
+        transform_target(gradients, &strip);
     }
 }
 

@@ -6,7 +6,7 @@ bool VARIANT(tiling_supports)(ConvPass pass, const ConvArguments *arguments) {
     return arguments->dtype == REEL_FLOAT32 && g->axes == 2 && g->groups == 1 &&
            g->kernel[1] == g->kernel[2] && g->stride[1] == g->stride[2] && g->stride[1] <= 2 &&
            g->dilation[1] == 1 && g->dilation[2] == 1 && taps >= MIN_SIDE && taps <= MAX_SIDE &&
-           (pass == CONV_GRAD_FILTER || target_channels(pass, g) % LANES == 0);
+           (pass != CONV_GRAD_DATA || g->stride[1] == 1 || g->in_channels % LANES == 0);
 }
 
 static Images images_of(Buffer data, const int64_t size[SPATIAL_AXES], int64_t channels,

@@ -96,6 +96,13 @@ typedef struct {
     Tile tiles[MAX_TILES];
 } TileBlock;
 
+// They go in pairs, since an odd row costs a product as much as two. The first block is the
+// largest.
+static inline Share tiles_of_block(const Tiling *tiling, int64_t blocks, int64_t block) {
+    const Share pairs = share_of(divide_up(tiling->tiles, 2), blocks, block);
+    return (Share){2 * pairs.first, min64(2 * pairs.count, tiling->tiles - 2 * pairs.first)};
+}
+
 void VARIANT(tile_block)(TileBlock *block, const Tiling *tiling, Share tiles);
 
 // Fetches, over that many steps, the rows of the source that follow those which some tiles read;
@@ -138,7 +145,7 @@ static inline Planes planes_at(const Planes *planes, float **memory) {
 }
 
 static inline int64_t channel_offset(const Planes *planes, int64_t channel) {
-    return channel / PANEL * planes->panel + channel % PANEL;
+    return (int64_t)((uint64_t)channel / PANEL) * planes->panel + (channel & (PANEL - 1));
 }
 
 // The stretch of a plane that holds some channels.

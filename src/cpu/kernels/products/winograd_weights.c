@@ -13,6 +13,7 @@ static int64_t filter_floats(const Tiling *t, const Images *x) {
 static void gather_by_input(Gathered to, const Tiling *t, const float *w, Patch patch) {
     const Images *x = &t->source;
     const int64_t filter = filter_floats(t, x), rows = patch.inputs.count;
+    if (patch.filters.count % LANES) memset(to, 0, (size_t)(t->taps * t->taps) * sizeof *to);
     const int64_t row = patch.inputs.first / x->run, at = patch.inputs.first % x->run;
     w += patch.filters.first * filter;
     for (int64_t i = 0; i < t->taps; i++) {
@@ -39,7 +40,8 @@ static void gather_by_filter(Gathered to, const Tiling *t, const float *w, Patch
                 const Share tap = folded_tap(t, x, last - i, last - j, row, at);
                 for (int64_t l = 0; l < patch.filters.count; l++)
                     store(to[i * t->taps + j] + l * PANEL + c,
-                          tap.count > 0 ? load(w + l * filter + tap.first) : (Floats){0});
+                          tap.count > 0 ? load_some(w + l * filter + tap.first, tap.count)
+                                        : (Floats){0});
             }
         }
     }
@@ -77,9 +79,8 @@ void VARIANT(transform_filters)(const Tiling *t, bool transposed, const float *w
     }
 }
 
-static __attribute__((noinline)) void store_some(float *to, Floats value, int64_t count,
-                                                 bool accumulate) {
-    for (int64_t i = 0; i < count; i++) to[i] = accumulate ? to[i] + value[i] : value[i];
+static NEVER_INLINE void write_some(float *to, Floats value, int64_t count, bool accumulate) {
+    store_some(to, accumulate ? load_some(to, count) + value : value, count);
 }
 
 // For one vector of inputs, from float `at` of a cell's row on.
@@ -100,7 +101,7 @@ ALWAYS_INLINE Floats collect_vector(const Tiling *t, const float *from, int64_t 
                 store(filter + tap.first,
                       accumulate ? load(filter + tap.first) + taps[i] : taps[i]);
             else if (tap.count > 0)
-                store_some(filter + tap.first, taps[i], tap.count, accumulate);
+                write_some(filter + tap.first, taps[i], tap.count, accumulate);
         }
     }
     return total;
