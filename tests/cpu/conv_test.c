@@ -294,18 +294,28 @@ static void check_reuse(Context *context, const ConvAlgorithm *algorithm, Case *
     if (c->pass == CONV_GRAD_FILTER) return;
     Draws draws = {.key = 1};
     Operand *w = &c->operands[CONV_GRAD_FILTER];
-    context->reuse_weights = true;
     for (uint64_t version = 1; version <= 2; version++) {
         for (int64_t i = 0; i < w->count; i++) operand_set(w, i, draw_normal(&draws));
         if (version == 2) operand_spoil(&draws, w);
         compute_reference(&draws, c);
         c->arguments.w_version = version;
-        for (int repeat = 0; repeat < 2; repeat++) check_once(context, algorithm, c);
+        context->reuse_weights = false;
+        check_once(context, algorithm, c);
+        const uint64_t in_training = operand_hash(&c->operands[c->pass]);
+        context->reuse_weights = true;
+        for (int repeat = 0; repeat < 2; repeat++) {
+            run(context, algorithm, c);
+            if (operand_hash(&c->operands[c->pass]) != in_training)
+                ck_abort_msg("%s, %s: keeping the weights matters", algorithm->name, c->name);
+        }
     }
 }
 
 START_TEST(reused_weights_follow_their_version) {
     check_drawn(500, 20, false, check_reuse);
+    Draws draws = {.key = 501};
+    const ConvGeometry deep = square(1, 80, 80, 6, 3, 1);
+    check_passes(&draws, &deep, REEL_FLOAT32, false, check_reuse);
 }
 END_TEST
 

@@ -14,9 +14,8 @@ static reel_status run_unfolded(Context *context, ConvPass pass, const ConvArgum
     const ConvGeometry *g = &a->geometry;
     TRY(unfolded_convolution(context, pass, a));
     if (pass == CONV_GRAD_FILTER) return REEL_OK;
-    VARIANT(epilogue_pass)
-    (context, &a->epilogue, a->dtype, target_of(pass, a), target_pixels(pass, g),
-     target_channels(pass, g));
+    const int64_t rows = target_pixels(pass, g), channels = target_channels(pass, g);
+    VARIANT(epilogue_pass)(context, &a->epilogue, a->dtype, target_of(pass, a), rows, channels);
     return REEL_OK;
 }
 
@@ -41,8 +40,8 @@ static bool winograd_pays(ConvPass pass, const ConvArguments *arguments) {
     const double multiplication = 1.1, tile_channel = 290, channel_pair = 500;
     const ConvGeometry *g = &arguments->geometry;
     const Tiling t = VARIANT(tiling_of)(pass, arguments);
-    const double source = (double)padded_depth_of(&t.source),
-                 target = (double)padded_depth_of(&t.target);
+    const double source = (double)padded_depth_of(&t.source);
+    const double target = (double)padded_depth_of(&t.target);
     const double points =
         (double)g->batch * points_along(&t, &t.down) * points_along(&t, &t.across);
     const double cost = (multiplication * points + channel_pair) * source * target +
@@ -62,13 +61,15 @@ static const ConvAlgorithm *pick(ConvPass pass, const ConvArguments *a) {
     return direct->supports(pass, a) ? direct : &VARIANT(unfolded);
 }
 
-static const ConvAlgorithm *const all[] = {&VARIANT(unfolded),
-                                           &VARIANT(direct),
-                                           &VARIANT(direct_filter),
-                                           &VARIANT(narrow),
-                                           &VARIANT(winograd),
-                                           &VARIANT(winograd_filter),
-                                           NULL};
+static const ConvAlgorithm *const all[] = {
+    &VARIANT(unfolded),
+    &VARIANT(direct),
+    &VARIANT(direct_filter),
+    &VARIANT(narrow),
+    &VARIANT(winograd),
+    &VARIANT(winograd_filter),
+    NULL,
+};
 const ConvAlgorithms VARIANT(convolutions) = {all, pick, VARIANT(multiply_adds)};
 
 reel_status VARIANT(conv)(Context *context, const ConvArguments *arguments) {

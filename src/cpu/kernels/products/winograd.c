@@ -10,10 +10,11 @@
 #include <stdatomic.h>
 
 enum {
-    OWN_TILES = 24,         // in a chunk that transforms its own
-    MANY_FLOATS = 1 << 20,  // of filters, from which twice as many tiles share each pass over them
-    OWN_DEPTH = 64,         // of the filters that a chunk transforms at a time
-    SHARED_FLOATS = 5 << 19 // at most, of filters that are not kept
+    OWN_TILES = 24,          // in a chunk that transforms its own
+    MANY_FLOATS = 1 << 20,   // of filters, from which twice as many tiles share each pass over them
+    OWN_DEPTH = 64,          // of the filters that a chunk transforms at a time
+    SHARED_FLOATS = 5 << 19, // at most, of filters that are not kept
+    LAST_PIXEL = 3           // of a folded cell, which a plane ignores if it ignores any
 };
 
 typedef struct {
@@ -36,8 +37,8 @@ static Share columns_of(const Job *job, Share panels) {
 static void transform_panel(const Job *job, int64_t panel, Share depth, float *to) {
     const Share columns = columns_of(job, (Share){panel, 1});
     const Patch patch = job->transposed ? (Patch){depth, columns} : (Patch){columns, depth};
-    VARIANT(transform_filters)
-    (&job->tiling, job->transposed, host(job->arguments->w), patch, to, job->filters.plane);
+    const float *w = host(job->arguments->w);
+    VARIANT(transform_filters)(&job->tiling, job->transposed, w, patch, to, job->filters.plane);
 }
 
 static void transform_shared_panel(const void *argument, int64_t panel, int worker) {
@@ -56,8 +57,8 @@ typedef struct {
 
 // Leaves out the channels that the plane ignores.
 static void multiply_folded(const Job *job, const Piece *piece, int plane, PanelProduct product) {
-    const int64_t channels = job->tiling.source.channels,
-                  end = piece->depth.first + piece->depth.count;
+    const int64_t channels = job->tiling.source.channels;
+    const int64_t end = piece->depth.first + piece->depth.count;
     for (int64_t first = piece->depth.first; first < end; first += product.k) {
         product.k = min64(channels - first % channels, end - first);
         if (!plane_ignores(&job->tiling, false, plane, first / channels))
@@ -71,8 +72,8 @@ static void multiply_folded(const Job *job, const Piece *piece, int plane, Panel
 
 static void multiply_plane(const Job *job, const Piece *piece, int plane, Lookahead *lookahead) {
     const Tiling *t = &job->tiling;
-    const bool in_parts =
-        t->source.fold > 1 && t->source.channels >= LINE && plane_ignores(t, false, plane, 3);
+    const bool in_parts = t->source.fold > 1 && t->source.channels >= LINE &&
+                          plane_ignores(t, false, plane, LAST_PIXEL);
     PanelProduct product = {.m = tiles_in_plane(piece->block, plane),
                             .a = piece->inputs.data + plane * piece->inputs.plane,
                             .a_rows = job->slots,
@@ -127,18 +128,35 @@ static void convolve_own_tiles(const void *argument, int64_t chunk, void *scratc
     finish_piece(job, &piece);
 }
 
-static void convolve_shared_tiles(const void *argument, int64_t panel, void *scratch) {
+static Piece shared_piece(const Job *job, int64_t panel, float **memory) {
+    return (Piece){
+        job->shared, job->inputs, job->filters, planes_at(&job->sums, memory), {panel, 1}};
+}
+
+static void convolve_own_filters(const void *argument, int64_t panel, void *scratch) {
     const Job *job = argument;
-    const bool kept = job->filters.data;
-    const int64_t at_once = kept ? job->depth : OWN_DEPTH;
     float *memory = scratch;
-    Piece piece = {
-        job->shared, job->inputs, job->filters, planes_at(&job->sums, &memory), {panel, 1}};
-    piece.filters.data = kept ? job->filters.data + panel * job->filters.panel : memory;
-    for (int64_t first = 0; first < job->depth; first += at_once) {
-        piece.depth = (Share){first, min64(at_once, job->depth - first)};
-        if (!kept) transform_panel(job, panel, piece.depth, piece.filters.data);
+    Piece piece = shared_piece(job, panel, &memory);
+    piece.filters.data = memory;
+    for (int64_t first = 0; first < job->depth; first += OWN_DEPTH) {
+        piece.depth = (Share){first, min64(OWN_DEPTH, job->depth - first)};
+        transform_panel(job, panel, piece.depth, piece.filters.data);
         for (int plane = 0; plane < PLANES; plane++) multiply_plane(job, &piece, plane, NULL);
+    }
+    finish_piece(job, &piece);
+}
+
+// Adds in the same order as the last, so that keeping filters changes no result.
+static void convolve_kept_filters(const void *argument, int64_t panel, void *scratch) {
+    const Job *job = argument;
+    float *memory = scratch;
+    Piece piece = shared_piece(job, panel, &memory);
+    for (int plane = 0; plane < PLANES; plane++) {
+        for (int64_t first = 0; first < job->depth; first += OWN_DEPTH) {
+            piece.depth = (Share){first, min64(OWN_DEPTH, job->depth - first)};
+            piece.filters.data = job->filters.data + panel * job->filters.panel + first * PANEL;
+            multiply_plane(job, &piece, plane, NULL);
+        }
     }
     finish_piece(job, &piece);
 }
@@ -148,14 +166,16 @@ static reel_status share_tiles(Context *context, Job *job) {
     Buffer inputs;
     TRY(scratch_allocate(context, (size_t)bytes_of(&job->inputs), &memory, &inputs));
     job->inputs.data = host(inputs);
-    const int64_t bytes = bytes_of(&job->sums) + (job->filters.data ? 0 : bytes_of(&job->filters));
+    const bool kept = job->filters.data;
+    const int64_t bytes = bytes_of(&job->sums) + (kept ? 0 : bytes_of(&job->filters));
     reel_status status = REEL_OK;
     TileBlock block;
     job->shared = &block;
     for (int64_t i = 0; i < job->blocks && !status; i++) {
         VARIANT(tile_block)(&block, &job->tiling, tiles_of_block(&job->tiling, job->blocks, i));
         VARIANT(transform_block)(context, &block, &job->inputs, NULL);
-        status = run_with_scratch(context, job->panels, bytes, convolve_shared_tiles, job);
+        status = run_with_scratch(context, job->panels, bytes,
+                                  kept ? convolve_kept_filters : convolve_own_filters, job);
     }
     job->shared = NULL;
     block_free(memory);

@@ -28,8 +28,11 @@ ALWAYS_INLINE Floats finish_tile(const Images *images, const Tile *tile, const P
     const int64_t run = images->run, line = images->width * run, plane = planes->plane;
     const int64_t corner =
         ((tile->image * images->height + top) * images->width + left) * images->channels;
+    const int64_t count = part->channels.count;
+    const Finish *finish = &part->finish;
+    float *out = images->data;
     Floats watched = {0};
-    for (int64_t c = 0; c < part->channels.count; c += LANES) {
+    for (int64_t c = 0; c < count; c += LANES) {
         const float *from = planes->data + channel_offset(planes, part->in_planes + c);
         Floats half[MAX_SIDE][POINTS], points[POINTS], outputs[MAX_SIDE], total = {0};
         UNROLLED for (int i = 0; i < POINTS; i++) {
@@ -48,12 +51,11 @@ ALWAYS_INLINE Floats finish_tile(const Images *images, const Tile *tile, const P
                 if (__builtin_expect(!(stored & 1U << i), 0)) continue;
                 column += outputs[i];
                 if (storing == PLAIN)
-                    store(images->data + at, outputs[i]);
+                    store(out + at, outputs[i]);
                 else if (storing == FUSED)
-                    store(images->data + at, finish_vector(&part->finish, outputs[i], channel, at));
+                    store(out + at, finish_vector(finish, outputs[i], channel, at));
                 else
-                    VARIANT(finish_some)
-                    (&part->finish, images->data, outputs[i], channel, at, part->channels.count);
+                    VARIANT(finish_some)(finish, out, outputs[i], channel, at, count);
             }
             total += column;
         }
