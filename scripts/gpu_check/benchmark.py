@@ -10,6 +10,7 @@ from runner import Log, Verdict
 
 CACHE = WORK / "inductor"
 RUN_LIMIT = 60  # so that one mode that hangs leaves the others their figures
+REHEARSAL_FLAGS = ["--batch", "2", "--size", "16", "--threads", "1"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ TARGETS = {
 
 def workload_flags(name: str, host: Host) -> list[str]:
     target = TARGETS[name]
-    flags = [name, "--device", host.device, "--batch", str(2 if host.rehearsal else target.batch)]
+    flags = [name, "--device", host.device]
+    flags += REHEARSAL_FLAGS if host.rehearsal else ["--batch", str(target.batch)]
     return [*flags, "--bf16"] if target.bf16 else flags
 
 
@@ -75,14 +77,16 @@ def judge(output: str, modes: list[str], target: float | None) -> str:
     if missing := [mode for mode in ["reel", *modes] if mode not in times]:
         found = "".join(f"; {mode} {ms:.3f} ms" for mode, ms in times.items())
         raise Verdict(f"no result from {', '.join(missing)}{found}")
+    if target is None:
+        return f"{', '.join(times)} ran; too short to give a speed-up"
     best = min(modes, key=lambda mode: times[mode])
     speed_up = times[best] / times["reel"]
     note = (
-        f"{speed_up:.2f}x, {f'target {target}x' if target else 'not judged'}:"
+        f"{speed_up:.2f}x, target {target}x:"
         f" Reel {times['reel']:.3f} ms, PyTorch {times[best]:.3f} ms ({best});"
         f" batch {runs[0]['batch']}, {runs[0]['precision']}"
     )
-    if target and speed_up < target:
+    if speed_up < target:
         raise Verdict(note, "MISSED")
     return note
 
