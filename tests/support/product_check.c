@@ -14,7 +14,7 @@ Operand operand_draw(Draws *draws, reel_dtype dtype, int64_t count) {
     const int64_t bytes = real_bytes(dtype);
     char *memory = malloc((size_t)((count + 1) * bytes));
     Operand operand = {
-        dtype, count, {(uintptr_t)(memory + bytes)}, malloc((size_t)count * sizeof(double))};
+        dtype, count, {(uintptr_t)(memory + bytes)}, calloc((size_t)count, sizeof(double))};
     for (int64_t i = 0; i < count; i++) operand_set(&operand, i, draw_normal(draws));
     return operand; // NOLINT(clang-analyzer-unix.Malloc): the buffer holds `memory`
 }

@@ -4,9 +4,9 @@ enum { SHORT = 4, UNROLL = 4, FETCH_BYTES = PANEL * sizeof(float) / 4 };
 
 typedef Floats Sums[TALL][PANEL_VECTORS];
 
-#define EACH_SUM(statement)                                                                        \
+#define EACH_SUM(...)                                                                              \
     UNROLLED for (int r = 0; r < rows; r++) {                                                      \
-        UNROLLED for (int v = 0; v < vectors; v++) statement;                                      \
+        UNROLLED for (int v = 0; v < vectors; v++) __VA_ARGS__;                                    \
     }
 
 // For a tile that lacks some of its rows or part of a vector.
