@@ -44,10 +44,6 @@ reel_status visit_begin(reel_device device, Visit *visit) {
     const int index = (int)device - REEL_CUDA;
     *visit = (Visit){.device = &devices[index], .mode = cudaStreamCaptureModeRelaxed};
     TRY(check_driver(get_current(&visit->previous)));
-    // A capture bars calls such as cudaMalloc() in case they were meant to be replayed. Ours are
-    // not.
-    if (capturing_session)
-        visit->relaxed = cudaThreadExchangeStreamCaptureMode(&visit->mode) == cudaSuccess;
     reel_status status = REEL_OK;
     if (!visit->device->open) {
         pthread_mutex_lock(&opening);
@@ -56,7 +52,12 @@ reel_status visit_begin(reel_device device, Visit *visit) {
     }
     if (!status && visit->previous != visit->device->primary)
         status = check_driver(set_current(visit->device->primary));
-    return status ? visit_end(visit, status) : REEL_OK;
+    if (status) return visit_end(visit, status);
+    // A capture bars calls such as cudaMalloc() in case they were meant to be replayed. Ours are
+    // not. This comes last, since with no device current the runtime would open device 0 for it.
+    if (capturing_session)
+        visit->relaxed = cudaThreadExchangeStreamCaptureMode(&visit->mode) == cudaSuccess;
+    return REEL_OK;
 }
 
 reel_status visit_end(Visit *visit, reel_status status) {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <deque>
 #include <string>
+#include <unistd.h>
 
 using Work = std::function<void()>;
 
@@ -37,7 +38,8 @@ double device_clock;
 
 namespace {
 
-constexpr size_t QUEUE_DEPTH = 1024;
+// A GPU may be far behind the host, or, with small kernels, never behind at all.
+const size_t queue_depth = size_t(setting("REEL_EMULATOR_QUEUE", 1024));
 
 CUctx_st contexts[PINNED_TAG - 1];
 
@@ -53,7 +55,10 @@ thread_local struct ThreadState {
     }
 } thread;
 
+const pid_t opener = getpid();
+
 CUresult get_current(CUcontext *context) {
+    if (getpid() != opener) return CUDA_ERROR_NOT_INITIALIZED; // CUDA does not survive a fork
     *context = thread.current;
     return CUDA_SUCCESS;
 }
@@ -106,7 +111,7 @@ void enqueue(cudaStream_t stream, Work work) {
     require_usable(stream);
     if (stream == thread.capturing) return thread.recorded->nodes.push_back(std::move(work));
     stream->pending.push_back(std::move(work));
-    if (stream->pending.size() > QUEUE_DEPTH) run_until(stream, stream->finished + 1);
+    if (stream->pending.size() > queue_depth) run_until(stream, stream->finished + 1);
 }
 
 void enqueue_computation(cudaStream_t stream, Work work) {
@@ -226,6 +231,7 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode) {
+    require(thread.current, "a GPU is made current before the capture mode is changed");
     std::swap(*mode, thread.mode);
     return cudaSuccess;
 }
