@@ -41,10 +41,16 @@ typedef struct {
     uint64_t *versions;
 } Step;
 
-static void destroy(Object *object) {
-    Step *step = (Step *)object;
+static void drop_graphs(Step *step) {
     for (int i = 0; i < VARIANTS; i++) capture_free(step->variants[i].capture);
     for (int i = 0; i < DEVICE_COUNT; i++) block_cache_free(step->caches[i]);
+    memset(step->variants, 0, sizeof step->variants);
+    memset(step->caches, 0, sizeof step->caches);
+}
+
+static void destroy(Object *object) {
+    Step *step = (Step *)object;
+    drop_graphs(step);
     memory_free(step->arrays);
     memory_free(step->handles);
     memory_free(step->versions);
@@ -267,6 +273,8 @@ reel_status reel_step_run(reel_step handle, reel_tape on, const reel_tensor *inp
     if (step && !status) status = run(step, tape, inputs, outputs);
     for (size_t i = 0; step && i < step->input_count + step->output_count; i++)
         array_release(&step->arrays[i]);
+    // Nothing else can take the graphs' memory, and a smaller batch may need it.
+    if (step && status == REEL_ERROR_MEMORY) drop_graphs(step);
     object_unlock(step);
     status = tape_finish(tape, __func__, status);
     for (size_t i = 0; status && outputs && i < output_count; i++) outputs[i] = FAILED(reel_tensor);

@@ -1,4 +1,5 @@
 // What goes wrong on a GPU, through the public API: each is an error, and the program goes on.
+#include "autograd/tape.h"
 #include "cuda/twin.h"
 #include "support/modules.h"
 
@@ -75,20 +76,27 @@ static reel_status train(reel_tape tape, reel_module model, reel_optimizer optim
     return status ? status : reel_optimizer_step(optimizer, tape);
 }
 
+enum { MOST_BLOCKS = 4096 };
+
+// Gives the number of blocks.
+static int fill_the_gpu(Context *gpu, Block *blocks[MOST_BLOCKS]) {
+    Buffer unused;
+    int held = 0;
+    for (size_t bytes = (size_t)1 << 40; bytes > 16 << 20; bytes /= 2) {
+        while (held < MOST_BLOCKS && !scratch_allocate(gpu, bytes, &blocks[held], &unused)) held++;
+    }
+    return held;
+}
+
 // The cache is full when cuBLAS and cuDNN first start, and they must still find room.
 START_TEST(training_goes_on_after_memory_runs_out) {
-    enum { MOST = 4096 };
     const reel_module model = small_model();
     const reel_optimizer optimizer = reel_sgd_new(model, 0.1, NULL);
     const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
     Context gpu;
-    Block *blocks[MOST];
-    Buffer unused;
-    int held = 0;
+    Block *blocks[MOST_BLOCKS];
     ASSERT_OK(context_open(&gpu, test_device()));
-    for (size_t bytes = (size_t)1 << 40; bytes > 16 << 20; bytes /= 2) {
-        while (held < MOST && !scratch_allocate(&gpu, bytes, &blocks[held], &unused)) held++;
-    }
+    int held = fill_the_gpu(&gpu, blocks);
     const reel_tensor huge =
         reel_full(tape, REEL_SHAPE(2, 1, 1 << 14, 1 << 14), 1, REEL_FLOAT32, test_device());
     ASSERT_FAILS(train(tape, model, optimizer, huge, labels_of(tape, 0, 1)), REEL_ERROR_MEMORY,
@@ -105,6 +113,38 @@ START_TEST(training_goes_on_after_memory_runs_out) {
     reel_tape_free(tape);
     reel_optimizer_free(optimizer);
     reel_module_free(model);
+    reel_memory_trim();
+}
+END_TEST
+
+static reel_status run_out_when_recorded(reel_tape tape, const reel_tensor *inputs,
+                                         reel_tensor *outputs, void *user) {
+    (void)user;
+    outputs[0] = reel_neg(tape, inputs[0]);
+    Tape *entered = tape_enter(tape);
+    Block *blocks[MOST_BLOCKS];
+    const bool recorded = tape_is_capturing(entered);
+    int held = recorded ? fill_the_gpu(tape_context(entered, test_device()), blocks) : 0;
+    while (held > 0) block_free(blocks[--held]);
+    tape_leave(entered);
+    return recorded ? reel_last_status() : REEL_OK;
+}
+
+START_TEST(a_step_that_runs_out_of_memory_gives_back_its_graphs_memory) {
+    const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
+    const reel_step step = reel_step_new(run_out_when_recorded, NULL, 1, 1, NULL);
+    const reel_tensor x = noise(tape, REEL_SHAPE(2), 1);
+    reel_tensor y;
+    ASSERT_OK(reel_step_run(step, tape, &x, 1, &y, 1));
+    ASSERT_FAILS(reel_step_run(step, tape, &x, 1, &y, 1), REEL_ERROR_MEMORY, "out of memory");
+    Context gpu;
+    Block *block;
+    ASSERT_OK(context_open(&gpu, test_device()));
+    ASSERT_OK(scratch_allocate(&gpu, (size_t)1 << 30, &block, &(Buffer){0}));
+    block_free(block);
+    context_close(&gpu);
+    reel_step_free(step);
+    reel_tape_free(tape);
     reel_memory_trim();
 }
 END_TEST
@@ -188,6 +228,7 @@ GPU_TESTS {
     tcase_add_test(tests, device_memory_is_not_lent_to_the_host);
     tcase_add_test(tests, a_gpu_beyond_the_last_is_an_error);
     tcase_add_test(tests, training_goes_on_after_memory_runs_out);
+    tcase_add_test(tests, a_step_that_runs_out_of_memory_gives_back_its_graphs_memory);
     tcase_add_test(tests, a_label_out_of_range_is_reported_and_changes_no_weight);
     tcase_add_test(tests, a_fault_outlasts_a_reset_until_it_is_reported_but_not_its_tape);
     tcase_add_test(tests, conv_transpose_with_a_bias_takes_every_activation);
