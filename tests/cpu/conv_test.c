@@ -221,6 +221,8 @@ START_TEST(large_geometries_match_the_definition) {
     ConvGeometry line = single_pixel(1, 1, 5, 9), depthwise = square(3, 200, 200, 23, 3, 2);
     set_axis(&line, 2, 5000, 7, 2, 3, 3);
     depthwise.groups = depthwise.in_channels;
+    ConvGeometry cropped = square(3, 5, 7, 40, 3, 1);
+    for (int axis = 1; axis < SPATIAL_AXES; axis++) set_axis(&cropped, axis, 40, 3, axis, -1, 0);
     const ConvGeometry geometries[] = {line,
                                        depthwise,
                                        square(40, 8, 8, 30, 3, 1),
@@ -230,7 +232,9 @@ START_TEST(large_geometries_match_the_definition) {
                                        square(2, 300, 150, 9, 1, 2),
                                        square(9, 24, 40, 14, 4, 2),
                                        square(3, 48, 96, 21, 3, 2),
-                                       square(34, 144, 128, 5, 3, 1)};
+                                       square(34, 144, 128, 5, 3, 1),
+                                       square(5, 20, 24, 27, 1, 1),
+                                       cropped};
     Draws draws = {.key = 200};
     check_passes(&draws, &geometries[_i], REEL_FLOAT32, false, check_at_any_thread_count);
 }
@@ -362,7 +366,7 @@ TESTS {
     tcase_add_loop_test(tests, weights_are_kept_only_while_steps_use_them, 0, 2);
     tcase_add_loop_test(tests, drawn_geometries_match_the_definition, 0, 4);
     tcase_add_loop_test(tests, nans_and_infinities_land_where_the_definition_puts_them, 0, 2);
-    tcase_add_loop_test(tests, large_geometries_match_the_definition, 0, 10);
+    tcase_add_loop_test(tests, large_geometries_match_the_definition, 0, 12);
     tcase_add_test(tests, long_filter_sums_keep_their_accuracy);
     tcase_add_test(tests, extreme_settings_match_the_definition);
     tcase_add_test(tests, a_failed_allocation_is_an_error);

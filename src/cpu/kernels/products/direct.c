@@ -14,6 +14,7 @@ typedef struct {
     Windows windows;
     Taps taps;
     Filters *filters;
+    bool in_place; // windows are not copied
 } Job;
 
 typedef struct {
@@ -61,7 +62,8 @@ static void convolve_box(const void *argument, int64_t chunk, void *memory) {
     Scratch *scratch = memory;
     const int64_t group = chunk / s->across % s->groups, box = chunk / s->across / s->groups;
     const Share panels = share_of(s->panels, s->across, chunk % s->across);
-    fill_group_window(s, windows, box, group, panels, scratch->window);
+    const float *window = job->in_place ? VARIANT(window_in_source)(windows, box) : scratch->window;
+    if (!job->in_place) fill_group_window(s, windows, box, group, panels, scratch->window);
     const int64_t parts =
         windows->phases * divide_up(windows->taps * s->depth, windows->phases * DEPTH);
     Lookahead lookahead = next_box(s, windows, box, chunk,
@@ -76,7 +78,7 @@ static void convolve_box(const void *argument, int64_t chunk, void *memory) {
             const PanelProduct product = {.m = scratch->positions.count,
                                           .n = panel_columns(s, panel),
                                           .k = (job->taps.starts[phase + 1] - first_tap) * s->depth,
-                                          .a = scratch->window + (s->depthwise ? i * PANEL : 0),
+                                          .a = window + (s->depthwise ? i * PANEL : 0),
                                           .a_rows = scratch->positions.in_window,
                                           .a_steps = job->taps.steps + first_tap * s->depth,
                                           .b = filter_panel(job, group, panel, first_tap),
@@ -133,6 +135,7 @@ static reel_status run(Context *context, ConvPass pass, const ConvArguments *arg
     const int64_t positions = g->batch * volume(g->output);
     const BoxLimits limits = {clamp64(positions / WANTED_CHUNKS, 96, 512), 64, MAX_BOX};
     job.windows = VARIANT(windows_plan)(pass, arguments, window_pixel(&job.grouping), limits);
+    job.in_place = g->groups == 1 && VARIANT(windows_use_source)(&job.windows);
     split_panels(&job.grouping, job.windows.boxes);
     TRY(VARIANT(window_taps)(context, &job.windows, job.grouping.depth, &job.taps));
     Prepared prepared;

@@ -18,6 +18,10 @@ static int64_t lowest_offset(const Windows *w, const WindowAxis *axis) {
     return tap_offset(w, axis, w->transposed ? axis->kernel - 1 : 0);
 }
 
+static int64_t highest_offset(const Windows *w, const WindowAxis *axis) {
+    return tap_offset(w, axis, w->transposed ? 0 : axis->kernel - 1);
+}
+
 static void cut_into_boxes(Windows *w, int64_t pixel_floats, int64_t most, int64_t widest) {
     w->floats = pixel_floats;
     w->box = w->boxes = 1;
@@ -27,9 +31,9 @@ static void cut_into_boxes(Windows *w, int64_t pixel_floats, int64_t most, int64
         axis->box = divide_up(
             positions, divide_up(positions, i == LAST ? min64(most, widest) : most / w->box));
         axis->boxes = divide_up(positions, axis->box);
-        const int64_t highest = tap_offset(w, axis, w->transposed ? 0 : axis->kernel - 1);
+
         const int64_t stretch =
-            (axis->box - 1) * axis->stride + highest - lowest_offset(w, axis) + 1;
+            (axis->box - 1) * axis->stride + highest_offset(w, axis) - lowest_offset(w, axis) + 1;
         axis->in_strips = axis->kernel * axis->box < stretch;
         axis->cells = min64(axis->kernel * axis->box, stretch);
         axis->cell_floats = w->floats;
@@ -72,6 +76,31 @@ static void first_positions(const Windows *w, int64_t box, int64_t first[WINDOW_
         first[i] = box % w->axes[i].boxes * w->axes[i].box;
         box /= w->axes[i].boxes;
     }
+}
+
+bool VARIANT(windows_use_source)(Windows *w) {
+    for (int i = 0; i < WINDOW_AXES; i++) {
+        const WindowAxis *axis = &w->axes[i];
+        const int64_t last = (divide_up(axis->target, axis->phases) - 1) * axis->stride;
+        if (axis->in_strips || lowest_offset(w, axis) < 0 ||
+            last + highest_offset(w, axis) >= axis->source)
+            return false;
+    }
+    for (int64_t i = LAST, floats = w->source_channels; i >= 0; floats *= w->axes[i--].source)
+        w->axes[i].cell_floats = floats;
+    w->floats = 0;
+    return true;
+}
+
+const float *VARIANT(window_in_source)(const Windows *w, int64_t box) {
+    int64_t first[WINDOW_AXES];
+    first_positions(w, box, first);
+    const float *window = w->source;
+    for (int i = 0; i < WINDOW_AXES; i++) {
+        const WindowAxis *axis = &w->axes[i];
+        window += (first[i] * axis->stride + lowest_offset(w, axis)) * axis->cell_floats;
+    }
+    return window;
 }
 
 typedef struct {

@@ -46,6 +46,10 @@ typedef struct {
 Windows VARIANT(windows_plan)(ConvPass pass, const ConvArguments *arguments, int64_t pixel_floats,
                               BoxLimits limits);
 
+// If no tap ever meets padding, makes the source itself every window, and returns true.
+bool VARIANT(windows_use_source)(Windows *windows);
+const float *VARIANT(window_in_source)(const Windows *windows, int64_t box);
+
 void VARIANT(window_fill)(const Windows *windows, int64_t box, Share channels, float *window);
 
 // The stretch of the source, or of the target, that lies between the ends of a box and the next.

@@ -108,9 +108,8 @@ static Strip strip_of(const Tiling *t, const Images *images, const Tile *tiles, 
 }
 
 // The strip's channels start at `first` in the planes.
-ALWAYS_INLINE void transform_panels(const Planes *planes, const Strip *strip, int64_t first,
-                                    int side) {
-    Columns columns;
+ALWAYS_INLINE void transform_panels(const Planes *planes, Columns columns, const Strip *strip,
+                                    int64_t first, int side) {
     for (int64_t c = 0; c < strip->run; c += PANEL) {
         const int64_t vectors = divide_up(min64(PANEL, strip->run - c), LANES);
         transform_down(columns, strip, c, vectors, side);
@@ -119,11 +118,13 @@ ALWAYS_INLINE void transform_panels(const Planes *planes, const Strip *strip, in
 }
 
 static NEVER_INLINE void transform_source(const Planes *planes, const Strip *strip, int64_t first) {
-    transform_panels(planes, strip, first, POINTS);
+    Columns columns;
+    transform_panels(planes, columns, strip, first, POINTS);
 }
 
 static NEVER_INLINE void transform_target(const Planes *planes, const Strip *strip) {
-    WITH_SIDE(strip->pitch, transform_panels, planes, strip, 0);
+    Columns columns;
+    WITH_SIDE(strip->pitch, transform_panels, planes, columns, strip, 0);
 }
 
 void VARIANT(transform_tiles)(const TileBlock *block, Share tiles, const Planes *inputs,
