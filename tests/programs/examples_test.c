@@ -52,10 +52,14 @@ static Outcome train(const char *trainer, const char *flags) {
     return run_program("%s --data . --batch 8 --epochs 2 %s", trainer, flags);
 }
 
+// The whole set is one batch. With batches of a few samples, rounding decides whether a ResNet
+// learns.
+#define UNTIL_LEARNT "--batch 27 --epochs 40"
+
 START_TEST(it_learns_and_ends_with_the_accuracy) {
-    const Outcome outcome = train(trainers[_i], "--epochs 10");
+    const Outcome outcome = train(trainers[_i], UNTIL_LEARNT);
     assert_says(outcome, "27 training and 12 test images of 9x6, in 3 classes");
-    assert_says(outcome, "epoch 10/10  step 40  loss ");
+    assert_says(outcome, "epoch 40/40  step 40  loss ");
     const char *ending = "\ntest accuracy 1.0000\n";
     ck_assert_str_eq(outcome.out + strlen(outcome.out) - strlen(ending), ending);
     ck_assert_ptr_null(strpbrk(outcome.out, "\r\033"));
@@ -85,7 +89,7 @@ END_TEST
 
 START_TEST(it_learns_in_bfloat16_and_either_precision_resumes_the_other) {
     const char *trainer = trainers[_i];
-    assert_says(train(trainer, "--epochs 10 --bf16"), "test accuracy 1.0000");
+    assert_says(train(trainer, UNTIL_LEARNT " --bf16"), "test accuracy 1.0000");
     assert_says(train(trainer, "--max-steps 2 --checkpoint full.h5"), "step 2 ");
     assert_says(train(trainer, "--max-steps 2 --checkpoint mixed.h5 --bf16"), "step 2 ");
     ck_assert(!files_are_equal("full.h5", "mixed.h5"));
