@@ -2,6 +2,7 @@
 // the input, and the rest of a result is zero. What it cannot take goes to a direct kernel.
 #include "cuda/engines.h"
 #include "cuda/launch.h"
+#include "cuda/small_filter.h"
 #include "cuda/table.h"
 
 // Settings beyond this are far from anything that cuDNN's engines are known to index correctly.
@@ -155,5 +156,6 @@ reel_status cuda_conv_grad_data(Context *context, const ConvArguments *conv) {
 }
 
 reel_status cuda_conv_grad_filter(Context *context, const ConvArguments *conv) {
+    if (is_small_filter(context, conv)) return small_filter_gradient(context, conv);
     return convolve(context, CONV_GRAD_FILTER, conv);
 }

@@ -106,6 +106,33 @@ START_TEST(convolutions_match_with_extreme_settings) {
 }
 END_TEST
 
+// Small filters over many rows have a kernel of their own, in float32.
+START_TEST(small_filters_match_over_many_rows) {
+    for (Twin twin = {.cases = 4 * 24}; twin_next(&twin);) {
+        if (twin.dtype != REEL_FLOAT32) continue;
+        ConvGeometry g = {2,
+                          131,
+                          .groups = 1,
+                          .input = {1},
+                          .output = {1},
+                          .kernel = {1},
+                          .stride = {1},
+                          .dilation = {1}};
+        g.in_channels = PICK(1, 3, 4, 24);
+        g.out_channels = PICK(8, 24);
+        for (int axis = 1; axis < SPATIAL_AXES; axis++) {
+            g.input[axis] = DRAW(2, 6);
+            g.output[axis] = DRAW(2, 5);
+            g.kernel[axis] = DRAW(1, 3);
+            g.stride[axis] = DRAW(1, 2);
+            g.dilation[axis] = DRAW(1, 2);
+            g.pad[axis] = DRAW(-1, 3);
+        }
+        check_convolutions(&twin, &g);
+    }
+}
+END_TEST
+
 static const ConvGeometry ordinary = {
     2, 2, 16, 16, 1, {1, 6, 6}, {1, 6, 6}, {1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 1, 1}};
 
@@ -140,6 +167,7 @@ GPU_TESTS {
     tcase_add_test(tests, products_match_in_every_layout);
     tcase_add_test(tests, convolutions_match_for_any_geometry);
     tcase_add_test(tests, convolutions_match_with_extreme_settings);
+    tcase_add_test(tests, small_filters_match_over_many_rows);
     tcase_add_test(tests, timed_engines_give_the_same_answers);
     tcase_add_test(tests, tf32_is_used_only_when_asked_for);
 }

@@ -131,6 +131,20 @@ typedef struct {
 
 Reduction direct_conv_kernels(reel_dtype dtype);
 
+// ---- small_filter.cu. A tile is one tap of TILE_OUTS filters, at one input channel or a pack.
+
+enum { TILE_OUTS = 8 };
+
+typedef struct {
+    ConvGeometry geometry;
+    int32_t shares; // of y's rows
+    Divisor out_tiles, in_tiles, kernel_width, kernel_height, output_height;
+    Buffer x, y;
+    Buffer partials; // a whole filter for each share
+} SmallFilterLaunch;
+
+Kernel small_filter_kernel(bool packed);
+
 // ---- update.cu. Where there is a `faulted`, it may be absent; if set, the kernel does nothing.
 
 // As many tensors as fit the 4 KiB that are quickest to pass to a kernel.
