@@ -1,6 +1,6 @@
 # Sets REEL_CUDA_FOUND if the CUDA module can be built. CMake's own ways of finding CUDA stop at a
 # broken toolkit, so they are first tried in a project of their own, which builds a small kernel.
-set(REEL_CUDA OFF CACHE STRING "Build the CUDA module: AUTO (if it can be built), ON or OFF")
+set(REEL_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (if it can be built), ON or OFF")
 set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
 set(REEL_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "GPUs to compile for, as CUDA_ARCHITECTURES")
 set(REEL_CUDA_FOUND OFF)
