@@ -119,7 +119,7 @@ static void compare(const Twin *twin, Datum datum, int place, const char *kernel
     if (datum->dtype == datum->cpu_dtype && memcmp(datum->values, datum->cpu, bytes_of(datum)) == 0)
         return;
     const double arithmetic = twin->roundings * epsilon_of(dtype_wide(datum->dtype));
-    const double storage = twin->roundings ? epsilon_of(datum->dtype) : 0;
+    const double storage = twin->roundings > 0 ? epsilon_of(datum->dtype) : 0;
     for (int64_t i = 0; i < datum->count; i++) {
         union {
             double wide;
