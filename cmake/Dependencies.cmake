@@ -1,11 +1,31 @@
-# The libraries that Reel links, gathered in the target reel_dependencies.
+# The libraries that Reel links, gathered in the target reel_dependencies, and the optional parts.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
-pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5>=1.10.2)
-pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 
 add_library(reel_dependencies INTERFACE)
-target_link_libraries(reel_dependencies INTERFACE PkgConfig::OPENBLAS PkgConfig::HDF5
-                      PkgConfig::ZLIB PkgConfig::XXHASH Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(reel_dependencies INTERFACE PkgConfig::OPENBLAS Threads::Threads m
+                      ${CMAKE_DL_LIBS})
+
+# A part is every folder under src/ that has its name, and needs the pkg-config modules given.
+set(REEL_PARTS "")
+macro(optional_part name purpose)
+  string(TOUPPER ${name} part)
+  list(APPEND REEL_PARTS ${name})
+  option(REEL_${part} "${purpose}" ON)
+  if(REEL_${part} AND NOT "${ARGN}" STREQUAL "")
+    pkg_check_modules(${part} IMPORTED_TARGET ${ARGN})
+    if(NOT ${part}_FOUND)
+      message(FATAL_ERROR "REEL_${part} (${purpose}) needs ${ARGN}. Install what is missing, as "
+                          "scripts/install-packages does, or configure with -DREEL_${part}=OFF.")
+    endif()
+    target_link_libraries(reel_dependencies INTERFACE PkgConfig::${part})
+  endif()
+endmacro()
+
+optional_part(images "JPEG and PNG pictures" libjpeg libpng)
+optional_part(gzip "gzip-compressed data" zlib)
+optional_part(hdf5 "checkpoints and other HDF5 files" hdf5>=1.10.2 libxxhash>=0.8)
+optional_part(safetensors "safetensors weights" jansson)
+optional_part(onnx "ONNX import and export" libprotobuf-c)
+optional_part(mpi "training across processes")

@@ -1,3 +1,5 @@
-add_executable(reel-replay replay/case.c replay/file.c replay/judge.c replay/main.c
-               replay/operations.c)
-target_link_libraries(reel-replay PRIVATE reel_command PkgConfig::HDF5 m)
+if(REEL_HDF5)
+  file(GLOB sources CONFIGURE_DEPENDS replay/*.c)
+  add_executable(reel-replay ${sources})
+  target_link_libraries(reel-replay PRIVATE reel_command PkgConfig::HDF5 m)
+endif()

@@ -2,6 +2,7 @@
 // and so is also where its tape's faults come to light.
 #include "autograd/record.h"
 
+#include "autograd/trace.h"
 #include "tensor/transfer.h"
 
 #include <reel/tensor.h>
@@ -20,6 +21,7 @@ static reel_status begin(Access *access, reel_tensor handle, bool reading) {
     if (!access->tensor) return last_failure();
     TRY(check_outside_step(reading ? "reading a tensor" : "writing a tensor"));
     const Array *array = &access->tensor->array;
+    TRY(trace_host_access(array, reading));
     if (reading) TRY(check_initialised(array, "the tensor"));
     if (!reading && array_may_overlap(array))
         return fail(REEL_ERROR_ARGUMENT, "the tensor's elements share memory, as a broadcast "
@@ -81,6 +83,7 @@ reel_status reel_write(reel_tensor tensor, const void *data, size_t bytes) {
 
 static reel_status assign(Context *context, const Array *to, const Array *from) {
     TRY(check_initialised(from, "the source"));
+    TRY(trace_host_access(from, true));
     if (!shape_equal(&to->shape, &from->shape) || to->dtype != from->dtype)
         return check_like(from, "the source", to, "the tensor");
     // A copy comes between if the two may be the same memory, as any that the caller lent may.

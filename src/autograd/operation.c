@@ -1,5 +1,6 @@
 #include "autograd/record.h"
 
+#include "autograd/trace.h"
 #include "tensor/transfer.h"
 
 static reel_status resolve(Call *call, const Operation *operation, size_t index,
@@ -61,7 +62,7 @@ static reel_status compute(Call *call, const Operation *operation, reel_tensor *
         return !result->id || id_is_failed(result->id) ? last_failure() : REEL_OK;
     }
     const Stretch stretch = profile_begin(call->tape);
-    TRY(operation->forward(call));
+    TRY(trace_forward(operation, call));
     profile_end(call->tape, &stretch, operation->name);
     Value value = {call->output, NO_VARIABLE};
     if (call->recording && dtype_is_float(call->output.dtype))

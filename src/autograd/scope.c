@@ -2,6 +2,7 @@
 // streams of random numbers.
 #include "autograd/record.h"
 
+#include "autograd/trace.h"
 #include "core/random.h"
 
 #include <ctype.h>
@@ -107,6 +108,7 @@ reel_status tape_count_draw(Tape *tape, uint64_t stream, int64_t *use) {
 }
 
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
+    TRY(trace_random_draw());
     uint64_t stream = random_derive_text(tape->settings.seed, name ? name : "");
     for (const Scope *scope = module_at(tape->scope); scope; scope = module_at(scope->outer)) {
         if (scope->name) stream = random_derive_text(stream, scope->name);

@@ -8,6 +8,11 @@
 // reel_last_error(). A macro, so that static analysis sees that the result is not REEL_OK.
 #define fail(status, ...) ((void)reel_fail(status, __VA_ARGS__), (status))
 
+// For an optional part's missing.c: fail_missing_part("REEL_IMAGES", "reading pictures").
+#define fail_missing_part(option, action)                                                          \
+    fail(REEL_ERROR_UNSUPPORTED, "%s is not in this build of Reel: configure it with -D%s=ON",     \
+         action, option)
+
 // Returns from the calling function if `call` fails. Only where there is nothing to clean up.
 #define TRY(call)                                                                                  \
     do {                                                                                           \

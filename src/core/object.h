@@ -20,6 +20,11 @@ typedef enum {
     KIND_DATASET,
     KIND_LOADER,
     KIND_STEP,
+    KIND_AVERAGE,
+    KIND_METRICS,
+    KIND_LOG,
+    KIND_PROGRESS,
+    KIND_GROUP,
     KIND_END
 } ObjectKind;
 

@@ -6,11 +6,14 @@
 const HostServices *services;
 
 #define TABLE_ENTRY(name) .name = cuda_##name,
+#define DECLARE_FAMILY(type, name) extern const struct type cuda_##name __attribute__((weak));
+#define FAMILY_ENTRY(type, name) .name = &cuda_##name,
+KERNEL_FAMILIES(DECLARE_FAMILY)
 
 static const Backend table = {.computes_half = true,
                               .alignment = 256,
                               .segment_bytes = ADDRESS_SANITIZER ? 0 : (size_t)128 << 20,
-                              TABLE_FUNCTIONS(TABLE_ENTRY)};
+                              TABLE_FUNCTIONS(TABLE_ENTRY) KERNEL_FAMILIES(FAMILY_ENTRY)};
 
 reel_status cuda_check(cudaError_t error, const char *action) {
     if (error == cudaSuccess) return REEL_OK;

@@ -146,6 +146,14 @@ typedef struct {
     Buffer gradient;
 } GradientItem;
 
+// F(type, name): the families whose kernels have a table of their own, in tensor/NAME_kernels.h.
+#define KERNEL_FAMILIES(F)                                                                         \
+    F(IndexingKernels, indexing)                                                                   \
+    F(LayerNormKernels, layer_norm)                                                                \
+    F(AttentionKernels, attention)                                                                 \
+    F(RecurrentKernels, recurrent)                                                                 \
+    F(CtcKernels, ctc)
+
 struct Backend {
     bool computes_half;
     size_t alignment;     // of every block that the allocator hands out
@@ -274,11 +282,15 @@ struct Backend {
                            Buffer scaler);
     // Replaces the scaler with scaler_after_step() of it.
     reel_status (*rescale)(Context *context, Buffer scaler);
+
+#define FAMILY_FIELD(type, name) const struct type *name;
+    KERNEL_FAMILIES(FAMILY_FIELD)
+#undef FAMILY_FIELD
 };
 
 // What the library lends to a back end that is loaded as a module. Any change to this header or
-// to those it includes needs a new version.
-enum { BACKEND_VERSION = 1 };
+// to those of the kernels needs a new version.
+enum { BACKEND_VERSION = 2 };
 
 typedef struct {
     int version;

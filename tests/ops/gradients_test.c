@@ -1,188 +1,208 @@
-// Every case of ops/cases.h against finite differences, and against itself in other layouts and
-// dtypes.
+// The cases of the elementwise operations, products, convolutions, pooling and BatchNorm.
 #include "ops/cases.h"
+
 #include "support/values.h"
 
-#include <math.h>
-#include <stdlib.h>
+static reel_tensor positive(reel_tape tape, reel_tensor x) {
+    return reel_add_scalar(tape, reel_square(tape, x), 0.5);
+}
 
-typedef struct {
-    OperationCase operation;
-    reel_tape data; // holds the inputs
-    reel_tensor in[CASE_INPUTS];
-} Trial;
+CASE(activation) {
+    const reel_activation_kind kind = (reel_activation_kind)variant;
+    const bool needs_positive = kind == REEL_LOG || kind == REEL_SQRT;
+    return reel_activate(tape, needs_positive ? positive(tape, in[0]) : in[0],
+                         (reel_activation){kind});
+}
 
-// The inputs are exact in every floating dtype, and far enough from zero and from each other that
-// no kink or tie lies within a finite difference.
-static Trial trial_new(int index) {
-    Trial trial = {operation_case(index), reel_tape_new(REEL_EVAL, NULL)};
-    Draws draws = {.key = (uint64_t)index};
-    for (int i = 0; i < trial.operation.inputs; i++) {
-        double values[128];
-        for (int k = 0; k < 128; k++) {
-            const int64_t other = draw_between(&draws, 0, k);
-            values[k] = other < k ? values[other] : 0;
-            values[other] = (k - 63.5) / 32;
-        }
-        const reel_shape shape = trial.operation.shapes[i];
-        size_t count = 1;
-        for (int axis = 0; axis < shape.rank; axis++) count *= (size_t)shape.size[axis];
-        trial.in[i] = values_tensor(trial.data, REEL_FLOAT64, shape, values, count);
+CASE(with_parameter) {
+    return variant ? reel_elu(tape, in[0], 0.3) : reel_leaky_relu(tape, in[0], -0.4);
+}
+
+CASE(binary) {
+    if (variant == 3) return reel_div(tape, in[0], positive(tape, in[1]));
+    return (variant == 0 ? reel_add : variant == 1 ? reel_sub : reel_mul)(tape, in[0], in[1]);
+}
+
+CASE(scalars) {
+    if (variant) return reel_scalar_div(tape, 3, reel_scalar_sub(tape, -1, positive(tape, in[0])));
+    const reel_tensor y = reel_mul_scalar(tape, reel_add_scalar(tape, in[0], 2), -1.5);
+    return reel_div_scalar(tape, reel_sub_scalar(tape, y, 0.25), 4);
+}
+
+CASE(where) {
+    const reel_tensor condition = TYPED(tape, REEL_BOOL, REEL_SHAPE(3), 1, 0, variant);
+    return reel_where(tape, condition, in[0], in[1]);
+}
+
+CASE(softmax) {
+    return variant ? reel_log_softmax(tape, in[0], 1) : reel_softmax(tape, in[0], -1);
+}
+
+CASE(reduction) {
+    switch (variant) {
+    case 0: return reel_sum(tape, in[0], REEL_AXES(0, 2), false);
+    case 1: return reel_mean(tape, in[0], REEL_AXES(-2), true);
+    case 2: return reel_max(tape, in[0], REEL_AXES(0, -1), false);
+    default: return reel_mean(tape, in[0], REEL_ALL_AXES, false);
     }
-    return trial;
 }
 
-static reel_tape new_tape(void) {
-    return reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1});
-}
-
-// A fixed mix of a tensor's elements.
-static reel_tensor mix(reel_tape tape, reel_tensor x, uint64_t key) {
-    const reel_tensor weights =
-        drawn_tensor(tape, &(Draws){key}, REEL_FLOAT64, reel_tensor_shape(x));
-    return reel_sum(tape, reel_mul(tape, reel_cast(tape, x, REEL_FLOAT64), weights), REEL_ALL_AXES,
-                    false);
-}
-
-// At order 1, a number made from the operation's output. At order 2, one made from the recorded
-// gradients of that number. Squaring gives linear operations a second derivative too.
-static reel_tensor objective(reel_tape tape, const Trial *trial, const reel_tensor *in, int order) {
-    for (int i = 0; i < trial->operation.inputs; i++) ASSERT_OK(reel_watch(tape, in[i]));
-    const reel_tensor y = trial->operation.run(tape, in, trial->operation.variant);
-    ASSERT_OK(reel_check(y));
-    if (order == 1) return mix(tape, y, 1);
-    const reel_tensor curved = mix(tape, reel_square(tape, y), 1);
-    ASSERT_OK(reel_backward_with(tape, curved, &(reel_backward_config){.record = true}));
-    reel_tensor total = reel_full_like(tape, curved, 0);
-    for (int i = 0; i < trial->operation.inputs; i++) {
-        total = reel_add(tape, total, mix(tape, reel_gradient(tape, in[i]), 2 + (uint64_t)i));
-        ASSERT_OK(reel_set_gradient(tape, in[i], REEL_NONE));
+CASE(rearrange) {
+    switch (variant) {
+    case 0: return reel_reshape(tape, in[0], REEL_SHAPE(4, -1));
+    case 1: return reel_flatten(tape, in[0], 1);
+    case 2: return reel_permute(tape, in[0], REEL_AXES(1, 2, 0));
+    case 3: return reel_transpose(tape, in[0], 0, -1);
+    case 4: return reel_broadcast(tape, in[0], REEL_SHAPE(2, 2, 3, 4));
+    case 5: return reel_slice(tape, in[0], 2, -3, REEL_END, 2);
+    case 6: return reel_select(tape, in[0], 1, -1);
+    case 7: return reel_copy(tape, reel_to(tape, reel_to(tape, in[0], REEL_CPU), test_device()));
+    default: return reel_dropout(tape, "mask", in[0], 0.4);
     }
-    return total;
 }
 
-// The slope along a direction, by central differences.
-static double measured_slope(const Trial *trial, int input, reel_tensor direction, int order) {
-    const double step = 1e-6;
-    double values[2];
-    for (int side = 0; side < 2; side++) {
-        const reel_tape tape = new_tape();
-        Trial moved = *trial;
-        moved.in[input] =
-            reel_add(tape, trial->in[input], reel_mul_scalar(tape, direction, side ? step : -step));
-        values[side] = value_of(objective(tape, &moved, moved.in, order));
-        reel_tape_free(tape);
+CASE(concat) {
+    return reel_concat(tape, (reel_tensor[]){in[0], in[1], in[0]}, 3, variant);
+}
+
+CASE(matmul) {
+    (void)variant;
+    return reel_matmul(tape, in[0], in[1]);
+}
+
+CASE(dense) {
+    return reel_dense(tape, in[0], in[1], in[2],
+                      &(reel_dense_config){.activation = {(reel_activation_kind)variant}});
+}
+
+static const reel_conv_config conv_configs[] = {
+    {.stride = {2}, .pad_lo = {3}, .pad_hi = {-1}, .activation = {REEL_TANH}},
+    {.stride = {2, 1}, .dilation = {1, 2}, .pad = {1, -1}, .groups = 2, .activation = {REEL_GELU}},
+    {.stride = {1, 2, 1}, .same = true},
+    {.stride = {2, 1}, .pad = {1, 0}, .groups = 2},
+};
+
+CASE(conv) {
+    return reel_conv(tape, in[0], in[1], in[2], &conv_configs[variant]);
+}
+
+CASE(conv_transpose) {
+    return reel_conv_transpose(tape, in[0], in[1], in[2], &conv_configs[variant]);
+}
+
+CASE(conv_gradient) {
+    if (variant)
+        return reel_conv_grad_filter(tape, in[0], in[1], REEL_SHAPE(2, 2, 3, 2), &conv_configs[3]);
+    return reel_conv_grad_data(tape, in[0], in[1], REEL_SHAPE(2, 4, 4, 3), &conv_configs[3]);
+}
+
+// The second use of x reaches the convolution's gradient as something to add on the way.
+CASE(conv_with_skip) {
+    const reel_conv_config same = {.same = true};
+    const reel_tensor y =
+        (variant ? reel_conv_transpose : reel_conv)(tape, in[0], in[1], REEL_NONE, &same);
+    return reel_add(tape, reel_tanh(tape, y), in[0]);
+}
+
+CASE(pool) {
+    reel_pool_config config = {
+        .kernel = {3, 2}, .stride = {2, 1}, .pad = {1, 1}, .ceil_mode = true};
+    config.exclude_padding = variant == 2;
+    switch (variant) {
+    case 0: return reel_max_pool(tape, in[0], &config);
+    case 1:
+    case 2: return reel_mean_pool(tape, in[0], &config);
+    case 3: return reel_adaptive_max_pool(tape, in[0], REEL_SHAPE(3, 2));
+    case 4: return reel_adaptive_mean_pool(tape, in[0], REEL_SHAPE(3, 5));
+    case 5: return reel_global_max_pool(tape, in[0]);
+    default: return reel_global_mean_pool(tape, in[0]);
     }
-    return (values[1] - values[0]) / (2 * step);
 }
 
-// Random directions see an error in any element, at a few evaluations' cost.
-static void check_against_differences(int index, int order) {
-    const Trial trial = trial_new(index);
-    const reel_tape tape = new_tape();
-    ASSERT_OK(reel_backward(tape, objective(tape, &trial, trial.in, order)));
-    Draws draws = {.key = 99};
-    for (int i = 0; i < trial.operation.inputs; i++) {
-        const reel_tensor gradient = reel_detach(tape, reel_gradient(tape, trial.in[i]));
-        ASSERT_SHAPE(gradient, trial.operation.shapes[i]);
-        for (int round = 0; round < 3; round++) {
-            const reel_tensor direction =
-                drawn_tensor(tape, &draws, REEL_FLOAT64, trial.operation.shapes[i]);
-            const double slope =
-                value_of(reel_sum(tape, reel_mul(tape, gradient, direction), REEL_ALL_AXES, false));
-            const double measured = measured_slope(&trial, i, direction, order);
-            ck_assert_msg(fabs(slope - measured) <= 1e-6 * (1 + fabs(measured)),
-                          "%s %d, input %d: %.10g, but differences give %.10g",
-                          trial.operation.name, trial.operation.variant, i, slope, measured);
-        }
-    }
-    reel_tape_free(tape);
-    reel_tape_free(trial.data);
+CASE(batch_norm) {
+    static const reel_activation_kind kinds[] = {REEL_IDENTITY, REEL_RELU, REEL_SILU, REEL_TANH};
+    const reel_dtype dtype = reel_tensor_dtype(in[0]);
+    const reel_batch_norm_tensors tensors = {
+        .weight = in[1],
+        .bias = in[2],
+        .residual = in[3],
+        .running_mean = TYPED(tape, dtype, REEL_SHAPE(2), 0.5, -1),
+        .running_var = TYPED(tape, dtype, REEL_SHAPE(2), 2, 0.75)};
+    return reel_batch_norm(tape, in[0], &tensors,
+                           &(reel_batch_norm_config){.activation = {kinds[variant]},
+                                                     .frozen_statistics = variant == 3});
 }
 
-START_TEST(gradients_match_finite_differences) {
-    check_against_differences(_i, 1);
-}
-END_TEST
-
-START_TEST(second_derivatives_match_finite_differences) {
-    check_against_differences(_i, 2);
-}
-END_TEST
-
-// Runs the case on other inputs with the same values, and compares everything.
-static void check_same(const Trial *trial, const reel_tensor *in, bool record, double tolerance) {
-    const reel_tape plain = new_tape(), tape = new_tape();
-    const reel_tensor wanted = objective(plain, trial, trial->in, 1);
-    const reel_tensor got = objective(tape, trial, in, 1);
-    ASSERT_OK(reel_backward(plain, wanted));
-    ASSERT_OK(reel_backward_with(tape, got, &(reel_backward_config){.record = record}));
-    const OperationCase *operation = &trial->operation;
-    double worst = distance_between(operation->run(tape, in, operation->variant),
-                                    operation->run(plain, trial->in, operation->variant));
-    for (int i = 0; i < operation->inputs; i++) {
-        const reel_tensor gradient = reel_gradient(tape, in[i]);
-        ck_assert_int_eq(reel_tensor_dtype(gradient), reel_tensor_dtype(in[i]));
-        const double distance = distance_between(gradient, reel_gradient(plain, trial->in[i]));
-        if (!(distance <= worst) && !isnan(worst)) worst = distance;
-    }
-    ck_assert_msg(worst <= tolerance, "%s %d in %s is off by %g", operation->name,
-                  operation->variant, reel_dtype_name(reel_tensor_dtype(in[0])), worst);
-    reel_tape_free(plain);
-    reel_tape_free(tape);
+CASE(loss) {
+    const reel_loss_config config = {.reduction = (reel_reduction)variant};
+    if (variant == 0) return reel_mse(tape, in[0], in[1], &config);
+    return (variant == 1 ? reel_bce_with_logits : reel_soft_cross_entropy)(
+        tape, in[0], reel_sigmoid(tape, in[1]), &config);
 }
 
-START_TEST(recorded_rules_agree_with_fused_ones) {
-    const Trial trial = trial_new(_i);
-    check_same(&trial, trial.in, true, 1e-12);
-    reel_tape_free(trial.data);
-}
-END_TEST
-
-// The same values with the axes reversed in memory, gaps between them, and an offset.
-static reel_tensor scattered(reel_tape tape, reel_tensor x) {
-    reel_axes reversed = {reel_tensor_shape(x).rank};
-    if (reversed.count == 0) return x;
-    for (int i = 0; i < reversed.count; i++) reversed.axis[i] = reversed.count - 1 - i;
-    x = reel_permute(tape, x, reversed);
-    const reel_tensor wide =
-        reel_concat(tape, (reel_tensor[]){reel_full_like(tape, x, NAN), x}, 2, -1);
-    x = reel_slice(tape, reel_copy(tape, wide), -1, reel_tensor_size(x, -1), REEL_END, 1);
-    return reel_permute(tape, x, reversed);
+CASE(cross_entropy) {
+    const int64_t ignored = variant == 1 ? 1 : -100;
+    const reel_cross_entropy_config config = {
+        .reduction = (reel_reduction)variant,
+        .ignore = true,
+        .ignore_index = ignored,
+        .label_smoothing = 0.1 * variant,
+        .class_weight = TYPED(tape, reel_tensor_dtype(in[0]), REEL_SHAPE(3), 1, 0.5, 2)};
+    return reel_cross_entropy(
+        tape, in[0], TYPED(tape, REEL_INT64, REEL_SHAPE(2, 2), 2, (double)ignored, 0, 1), &config);
 }
 
-START_TEST(layout_makes_no_difference) {
-    const Trial trial = trial_new(_i);
-    reel_tensor in[CASE_INPUTS] = {{0}};
-    for (int i = 0; i < trial.operation.inputs; i++) in[i] = scattered(trial.data, trial.in[i]);
-    check_same(&trial, in, false, 1e-12);
-    reel_tape_free(trial.data);
-}
-END_TEST
+// clang-format off
+#define BOX S(2, 3, 4)
+#define IMAGE S(2, 2, 4, 3)
 
-// The tolerances are some tens of each dtype's unit roundoff.
-START_TEST(narrower_dtypes_agree_with_float64) {
-    static const struct {
-        reel_dtype dtype;
-        double tolerance;
-    } narrower[] = {{REEL_FLOAT32, 4e-6}, {REEL_FLOAT16, 8e-3}, {REEL_BFLOAT16, 6e-2}};
-    const Trial trial = trial_new(_i);
-    for (size_t k = 0; k < REEL_COUNT(narrower); k++) {
-        reel_tensor in[CASE_INPUTS] = {{0}};
-        for (int i = 0; i < trial.operation.inputs; i++)
-            in[i] = reel_cast(trial.data, trial.in[i], narrower[k].dtype);
-        check_same(&trial, in, false, narrower[k].tolerance);
-        check_same(&trial, in, true, narrower[k].tolerance);
-    }
-    reel_tape_free(trial.data);
-}
-END_TEST
+static const OperationCase cases[] = {
+    ROW(with_parameter, 0, 1, BOX), ROW(with_parameter, 1, 1, BOX),
+    ROW(binary, 0, 2, S(2, 1, 3), S(4, 1)), ROW(binary, 1, 2, S(3), S(2, 3)),
+    ROW(binary, 2, 2, S(2, 3), {0}), ROW(binary, 3, 2, S(2, 1), S(2, 2, 3)),
+    ROW(scalars, 0, 1, BOX), ROW(scalars, 1, 1, BOX),
+    ROW(where, 1, 2, S(2, 3), S(2, 1)),
+    ROW(softmax, 0, 1, BOX), ROW(softmax, 1, 1, BOX),
+    ROW(reduction, 0, 1, BOX), ROW(reduction, 1, 1, BOX), ROW(reduction, 2, 1, BOX),
+    ROW(reduction, 3, 1, BOX),
+    ROW(rearrange, 0, 1, BOX), ROW(rearrange, 1, 1, BOX), ROW(rearrange, 2, 1, BOX),
+    ROW(rearrange, 3, 1, BOX), ROW(rearrange, 4, 1, S(2, 1, 4)), ROW(rearrange, 5, 1, BOX),
+    ROW(rearrange, 6, 1, BOX), ROW(rearrange, 7, 1, BOX), ROW(rearrange, 8, 1, BOX),
+    ROW(concat, 1, 2, S(2, 2, 2), S(2, 3, 2)),
+    ROW(matmul, 0, 2, S(3, 4), S(4, 2)), ROW(matmul, 0, 2, BOX, S(4, 2)),
+    ROW(matmul, 0, 2, S(2, 1, 2, 3), S(3, 3, 2)), ROW(matmul, 0, 2, S(3), BOX),
+    ROW(matmul, 0, 2, BOX, S(4)), ROW(matmul, 0, 2, S(4), S(4)),
+    ROW(dense, REEL_RELU, 3, S(3, 4), S(2, 4), S(2)), ROW(dense, REEL_GELU, 3, BOX, S(2, 4), S(2)),
+    ROW(dense, REEL_IDENTITY, 2, S(4), S(3, 4)),
+    ROW(conv, 0, 3, S(2, 2, 6), S(3, 2, 2), S(3)),
+    ROW(conv, 1, 3, S(1, 4, 3, 6), S(2, 2, 2, 2), S(2)),
+    ROW(conv, 2, 2, S(1, 2, 2, 3, 2), S(1, 2, 2, 3, 2)),
+    ROW(conv_transpose, 0, 3, S(2, 3, 4), S(3, 2, 2), S(2)),
+    ROW(conv_transpose, 1, 3, S(1, 2, 3, 2), S(2, 2, 2, 2), S(4)),
+    ROW(conv_transpose, 2, 2, S(1, 1, 2, 2, 2), S(1, 2, 2, 3, 2)),
+    ROW(conv_gradient, 0, 2, S(2, 2, 2, 2), S(2, 2, 3, 2)),
+    ROW(conv_gradient, 1, 2, S(1, 4, 4, 3), S(1, 2, 2, 2)),
+    ROW(conv_with_skip, 0, 2, S(1, 2, 3, 3), S(2, 2, 3, 3)),
+    ROW(conv_with_skip, 1, 2, S(1, 2, 5), S(2, 2, 3)),
+    ROW(pool, 0, 1, IMAGE), ROW(pool, 1, 1, IMAGE), ROW(pool, 2, 1, IMAGE), ROW(pool, 3, 1, IMAGE),
+    ROW(pool, 4, 1, IMAGE), ROW(pool, 5, 1, IMAGE), ROW(pool, 6, 1, IMAGE),
+    ROW(batch_norm, 0, 1, S(5, 2)), ROW(batch_norm, 0, 4, S(2, 2, 3), S(2), S(2), S(2, 2, 3)),
+    ROW(batch_norm, 1, 3, S(2, 2, 3, 2), S(2), S(2)),
+    ROW(batch_norm, 1, 4, S(3, 2, 2), S(2), S(2), S(3, 2, 2)),
+    ROW(batch_norm, 2, 4, S(3, 2, 2), S(2), S(2), S(3, 2, 2)),
+    ROW(batch_norm, 3, 4, S(3, 2, 2), S(2), S(2), S(3, 2, 2)),
+    ROW(loss, 0, 2, S(2, 3), S(2, 3)), ROW(loss, 1, 2, S(2, 3), S(2, 3)),
+    ROW(loss, 2, 2, S(2, 3, 2), S(2, 3, 2)),
+    ROW(cross_entropy, 0, 1, S(2, 3, 2)), ROW(cross_entropy, 1, 1, S(2, 3, 2)),
+    ROW(cross_entropy, 2, 1, S(2, 3, 2)),
+};
+// clang-format on
 
 TESTS {
-    const int count = operation_case_count();
-    tcase_add_loop_test(tests, gradients_match_finite_differences, 0, count);
-    tcase_add_loop_test(tests, second_derivatives_match_finite_differences, 0, count);
-    tcase_add_loop_test(tests, recorded_rules_agree_with_fused_ones, 0, count);
-    tcase_add_loop_test(tests, layout_makes_no_difference, 0, count);
-    tcase_add_loop_test(tests, narrower_dtypes_agree_with_float64, 0, count);
+    add_operation_checks(tests, cases, REEL_COUNT(cases));
+    static OperationCase activations[64];
+    int kind = 0;
+    for (const char *name; (name = reel_activation_name((reel_activation_kind)kind)); kind++)
+        activations[kind] = (OperationCase){name, activation, kind, 1, {S(2, 5)}};
+    add_operation_checks(tests, activations, (size_t)kind);
 }

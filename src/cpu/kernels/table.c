@@ -6,6 +6,10 @@
 #include "cpu/prepared.h"
 #include "cpu/statistics.h"
 
+#define DECLARE_FAMILY(type, name) extern const struct type VARIANT(name) __attribute__((weak));
+#define FAMILY_ENTRY(type, name) .name = &VARIANT(name),
+KERNEL_FAMILIES(DECLARE_FAMILY)
+
 extern const Backend VARIANT(table);
 
 const Backend VARIANT(table) = {
@@ -49,4 +53,4 @@ const Backend VARIANT(table) = {
     .update = VARIANT(update),
     .unscale = VARIANT(unscale),
     .rescale = VARIANT(rescale),
-};
+    KERNEL_FAMILIES(FAMILY_ENTRY)};
