@@ -34,8 +34,16 @@ REEL_API int64_t reel_dataset_size(reel_dataset dataset);
 // The shape of one input, without the batch axis.
 REEL_API reel_shape reel_dataset_input_shape(reel_dataset dataset);
 
-// The largest label plus one. Targets that are not labels are an error, and give -1.
+// The number of classes that the source lists, or else the largest label plus one. A data set made
+// from another has the same. Targets that are not labels are an error, and give -1.
 REEL_API int64_t reel_dataset_classes(reel_dataset dataset);
+
+// The name of a class, such as its folder's, or "" if the classes have no names. Here and below the
+// text lasts as long as the data set, and NULL is a failure.
+REEL_API const char *reel_dataset_class_name(reel_dataset dataset, int64_t label);
+
+// A line to show the user about what was passed over in reading, such as stray files; or "".
+REEL_API const char *reel_dataset_note(reel_dataset dataset);
 
 typedef struct reel_loader_config {
     uint64_t seed;      // with the epoch, this alone decides the order

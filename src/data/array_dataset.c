@@ -19,6 +19,7 @@ typedef struct {
 
 static void destroy(Object *object) {
     for (int i = 0; i < MAX_FIELDS; i++) array_release(&((ArrayDataset *)object)->arrays[i]);
+    dataset_destroy((Dataset *)object);
 }
 
 static const ObjectType array_dataset_type = {.kind = KIND_DATASET, .destroy = destroy};
@@ -90,8 +91,9 @@ static reel_status gather_field(Context *cpu, const Array *from, const int64_t *
     return REEL_OK;
 }
 
-static reel_status gather(const Dataset *dataset, Context *cpu, const int64_t *indices,
-                          const Array batch[MAX_FIELDS]) {
+static reel_status gather(const Dataset *dataset, Context *cpu, uint64_t key,
+                          const int64_t *indices, const Array batch[MAX_FIELDS]) {
+    (void)key;
     const ArrayDataset *source = (const ArrayDataset *)dataset;
     for (int field = 0; field < dataset->field_count; field++) {
         const double divisor = field == FIELD_INPUT ? source->input_divisor : 0;
@@ -160,6 +162,5 @@ reel_dataset reel_dataset_new(reel_tensor inputs, reel_tensor targets,
         dataset = array_dataset_new(&x->array, y ? &y->array : NULL, settings.input_divisor);
     object_release(y);
     object_release(x);
-    if (!dataset) error_locate("%s", __func__);
-    return (reel_dataset){object_publish(dataset)};
+    return dataset_publish(dataset, NULL, __func__);
 }

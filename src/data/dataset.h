@@ -5,6 +5,7 @@
 #define DATA_DATASET_H
 
 #include "core/object.h"
+#include "data/resize.h"
 #include "tensor/array.h"
 
 enum { FIELD_INPUT, FIELD_TARGET, MAX_FIELDS };
@@ -18,9 +19,18 @@ typedef struct {
 typedef struct Dataset Dataset;
 
 // Writes the samples at `indices`, which are in range, to the rows of the arrays in `batch`: one
-// for each field, as from dataset_batch_new(). A field whose array is absent is not wanted.
-typedef reel_status (*GatherFunction)(const Dataset *dataset, Context *cpu, const int64_t *indices,
-                                      const Array batch[MAX_FIELDS]);
+// for each field, dense and row-major from array_host_data(). A field whose array is absent is not
+// wanted, so labels are read without their inputs. Several threads call it at once, for a few rows
+// each. A source that is random draws from `key`, which stands for the seed and the epoch, and the
+// index.
+typedef reel_status (*GatherFunction)(const Dataset *dataset, Context *cpu, uint64_t key,
+                                      const int64_t *indices, const Array batch[MAX_FIELDS]);
+
+// Gives the whole picture that an input was cut from, for crops of it: upright, uint8, interleaved,
+// with the input's channels. A decoder may shrink it while its shorter side stays at least
+// `least_side`. After a success the caller frees its data with memory_free().
+typedef reel_status (*PictureFunction)(const Dataset *dataset, int64_t index, int64_t least_side,
+                                       Raster *picture);
 
 struct Dataset {
     Object object;
@@ -28,11 +38,49 @@ struct Dataset {
     int64_t size;
     int field_count;
     Field fields[MAX_FIELDS];
+
+    // The rest may be left zero. The pointers are owned, and freed by dataset_destroy().
+    PictureFunction read_picture;
+    bool slow;          // it reads files or computes, so a loader works ahead on threads
+    bool caller_only;   // a loader must not do that
+    int64_t classes;    // if zero, the labels are read to count them
+    char **class_names; // `classes` of them; it and each are from core/memory.h
+    char *note;         // one line on what was passed over in reading: stray files, say
+    Dataset *source;    // of one made from another, whose names and note it shares
+    int depth;          // how many lie below it in that way
 };
+
+// Every source's `destroy` calls this.
+void dataset_destroy(Dataset *dataset);
+
+// A data set of `bytes` bytes that starts with the size, fields and classes of `source`, and holds
+// a reference to it. NULL, with an error, on failure.
+void *dataset_derive(const ObjectType *type, size_t bytes, Dataset *source, GatherFunction gather);
+
+// The data set behind a handle, with a new reference; or NULL with an error.
+Dataset *dataset_acquire(reel_dataset handle);
+
+// Ends a public constructor: releases `source`, which may be NULL, and gives the handle of `made`
+// or, if that is NULL, the latest failure as that of `function`.
+reel_dataset dataset_publish(void *made, Dataset *source, const char *function);
 
 // An uninitialised row-major array on the CPU for one field of `count` samples.
 reel_status dataset_batch_new(const Dataset *dataset, Context *cpu, int field, int64_t count,
                               Array *array);
+
+// Borrowed views of `count` rows of a batch's arrays, from `first` on. Absent ones stay so.
+void batch_rows(const Array batch[MAX_FIELDS], int64_t first, int64_t count,
+                Array rows[MAX_FIELDS]);
+
+// Whether each target is a single label.
+bool dataset_has_labels(const Dataset *dataset);
+
+// Calls `visit` with each element of each target, in order. They must be int64 or uint8.
+typedef void (*LabelFunction)(void *user, int64_t sample, int64_t label);
+reel_status dataset_visit_labels(const Dataset *dataset, LabelFunction visit, void *user);
+
+// As reel_dataset_classes().
+reel_status dataset_count_classes(const Dataset *dataset, int64_t *classes);
 
 // The rows of CPU arrays, as reel_dataset_new() describes; `targets` may be NULL, and a divisor of
 // zero is none. It has one reference and no open handle. NULL, with an error, on failure.

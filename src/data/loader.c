@@ -139,7 +139,7 @@ static reel_status give_batch(Loader *loader, Tape *tape, reel_batch *batch) {
     reel_status status = REEL_OK;
     for (int i = 0; i < dataset->field_count && !status; i++)
         status = dataset_batch_new(dataset, cpu, i, size, &arrays[i]);
-    if (!status) status = dataset->gather(dataset, cpu, loader->order + first, arrays);
+    if (!status) status = dataset->gather(dataset, cpu, 0, loader->order + first, arrays);
     for (int i = 0; i < dataset->field_count; i++) {
         if (!status) status = deliver(tape, loader->device, &arrays[i], &results[i]);
         array_release(&arrays[i]);
