@@ -3,18 +3,27 @@
 // A path is names joined by dots, as in PyTorch: "layer1.0.conv1.weight". A container takes over
 // its children's handles, even when it fails. Those handles, and the ones that getters return,
 // are lent: they work while their owner lives, and are not the caller's to free.
+//
+// A pattern is matched against whole paths by fnmatch(3), so * also matches dots: "layer1.*",
+// "*bias", "layer[34].*.conv?.weight". One that matches nothing is REEL_ERROR_NOT_FOUND.
 #ifndef REEL_MODULE_H
 #define REEL_MODULE_H
 
-#include <reel/types.h>
+#include <reel/activation.h>
 #include <stdio.h>
 
 // ---- Using a module
 
 // Gives every parameter and buffer that has an initialiser its starting value, which depends only
-// on `seed` and its path. Using a parameter that was neither initialised, loaded nor written is an
-// error.
+// on `seed`, its path, and the name that reel_named() gave `module`, if any. Using a parameter that
+// was neither initialised, loaded nor written is an error.
 REEL_API REEL_MUST_CHECK reel_status reel_module_init(reel_module module, uint64_t seed);
+
+// The same values, but only for the tensors that have none yet, such as a new head's or those that
+// a partial load left out; or only for those that match a pattern.
+REEL_API REEL_MUST_CHECK reel_status reel_module_init_missing(reel_module module, uint64_t seed);
+REEL_API REEL_MUST_CHECK reel_status reel_module_init_matching(reel_module module,
+                                                               const char *pattern, uint64_t seed);
 
 // Runs a module of one input and one output.
 REEL_API reel_tensor reel_forward(reel_tape tape, reel_module module, reel_tensor input);
@@ -41,6 +50,14 @@ REEL_API reel_device reel_module_device(reel_module module);
 // there. A NULL path is the whole module. BatchNorm's running statistics are not affected.
 REEL_API REEL_MUST_CHECK reel_status reel_module_freeze(reel_module module, const char *path);
 REEL_API REEL_MUST_CHECK reel_status reel_module_unfreeze(reel_module module, const char *path);
+
+// Makes every BatchNorm at or under `path` use its running statistics, and leave them, on any tape;
+// or lets it follow the tape again. Its weight and bias are not affected. It is an error if there
+// is no BatchNorm there.
+REEL_API REEL_MUST_CHECK reel_status reel_module_freeze_statistics(reel_module module,
+                                                                   const char *path);
+REEL_API REEL_MUST_CHECK reel_status reel_module_unfreeze_statistics(reel_module module,
+                                                                     const char *path);
 
 // A copy with parameters and buffers of its own. What is shared within the module is shared
 // within the copy.
@@ -74,8 +91,8 @@ REEL_API reel_status reel_module_summary_for(reel_module module, const reel_tens
 // ---- Rearranging
 
 // Returns `module`, named. A chain uses the name in place of the position, and when the module is
-// outermost it stands for "model" in messages and keeps its dropout apart from other models'. On
-// failure the module is freed.
+// outermost it stands for "model" in messages and keeps its starting values and dropout apart from
+// other models'. On failure the module is freed.
 REEL_API reel_module reel_named(const char *name, reel_module module);
 
 // Returns the same handle with one more claim on it, for a second container or for the caller to
@@ -121,19 +138,41 @@ REEL_FIXED_SIZE(reel_module_config, 128);
 // `type` names the module in summaries and messages.
 REEL_API reel_module reel_module_new(const char *type, const reel_module_config *config);
 
+// From REEL_INIT_GLOROT_UNIFORM on, the tensor needs two axes or more, and `value` is a gain: by
+// default sqrt(2) for Kaiming's, and otherwise 1. A weight [a, b, kernel...] has a fan-in of
+// b * kernel and a fan-out of a * kernel.
 typedef enum reel_init_kind {
-    REEL_INIT_CONSTANT = 0, // every element is `value`
-    REEL_INIT_UNIFORM = 1,  // from -value to value
-    REEL_INIT_NORMAL = 2    // mean 0, standard deviation `value`
+    REEL_INIT_CONSTANT = 0,         // every element is `value`
+    REEL_INIT_UNIFORM = 1,          // from mean - value to mean + value
+    REEL_INIT_NORMAL = 2,           // with standard deviation `value`
+    REEL_INIT_TRUNCATED_NORMAL = 3, // the part of that from `low` to `high`
+    REEL_INIT_GLOROT_UNIFORM = 4,   // standard deviation gain * sqrt(2 / (fan-in + fan-out))
+    REEL_INIT_GLOROT_NORMAL = 5,
+    REEL_INIT_KAIMING_UNIFORM = 6, // standard deviation gain / sqrt(fan-in)
+    REEL_INIT_KAIMING_NORMAL = 7,
+    REEL_INIT_ORTHOGONAL = 8 // as a matrix [a, the rest], gain times orthonormal rows or columns
 } reel_init_kind;
 
 typedef struct reel_tensor_config {
     reel_init_kind init; // the default is zeros
     reel_dtype dtype;    // default float32; a parameter's must be floating
     double value;
-    uint64_t reserved[6];
+    double mean;      // for the three kinds without a gain
+    double low, high; // values, not numbers of deviations; if both are zero, -2 and 2
+    bool fan_out;     // Kaiming's: use the fan-out in place of the fan-in
+    uint8_t reserved[23];
 } reel_tensor_config;
 REEL_FIXED_SIZE(reel_tensor_config, 64);
+
+// The usual gain for weights that feed an activation: sqrt(2) for ReLU, sqrt(2 / (1 + slope^2)) for
+// the leaky one, 5/3 for tanh, and otherwise 1. NaN on failure.
+REEL_API double reel_init_gain(reel_activation activation);
+
+// Says how the parameters that match `pattern` start at the next reel_module_init(), and changes no
+// value. The kinds with a gain pass over parameters of fewer than two axes, so "*weight" leaves a
+// normalisation's alone. The config's dtype is not used.
+REEL_API REEL_MUST_CHECK reel_status reel_module_set_init(reel_module module, const char *pattern,
+                                                          const reel_tensor_config *config);
 
 // These add to a module under a name that is new in it and has no dot or slash. A constructor need
 // not check them: until a module is first initialised or loaded, a failure here stays with it, and

@@ -1,9 +1,8 @@
 // Adding to a module, and rearranging it.
 #include "core/state.h"
+#include "layers/initialiser.h"
 #include "layers/tree.h"
 #include "tensor/transfer.h"
-
-#include <math.h>
 
 // The module behind a handle that is the caller's to give to `parent`, with a new reference.
 static Module *acquire_child(Module *parent, reel_module handle) {
@@ -50,27 +49,15 @@ static reel_status check_role(reel_role role, reel_dtype dtype) {
     return REEL_OK;
 }
 
-static reel_status check_tensor_config(const reel_tensor_config *config) {
-    TRY(CHECK_RESERVED(config));
-    TRY(check_dtype(config->dtype));
-    if (config->init == REEL_INIT_CONSTANT)
-        return scalar_from(config->value, config->dtype, &(Scalar){0});
-    if (config->init != REEL_INIT_UNIFORM && config->init != REEL_INIT_NORMAL)
-        return fail(REEL_ERROR_ARGUMENT, "%d is no kind of initialiser", (int)config->init);
-    if (!dtype_is_float(config->dtype))
-        return fail(REEL_ERROR_DTYPE, "a random initialiser needs a floating dtype, not %s",
-                    reel_dtype_name(config->dtype));
-    if (!isfinite(config->value) || config->value < 0)
-        return fail(REEL_ERROR_ARGUMENT,
-                    "a random initialiser's value must be finite and not negative, but is %g",
-                    config->value);
-    return REEL_OK;
-}
-
 reel_status module_declare(Module *module, const char *name, reel_role role,
                            const reel_shape *shape, Layout layout,
                            const reel_tensor_config *config) {
-    TRY(check_tensor_config(config));
+    Initialiser initialiser;
+    TRY(initialiser_from(config, config->dtype, &initialiser));
+    TRY(check_rank(shape));
+    if (!initialiser_suits(&initialiser, shape))
+        return fail(REEL_ERROR_SHAPE, "this initialiser needs two axes or more, not %s",
+                    SHAPE_TEXT(shape));
     TRY(check_role(role, config->dtype));
     Context context;
     Array array;
@@ -79,7 +66,7 @@ reel_status module_declare(Module *module, const char *name, reel_role role,
     context_close(&context);
     TRY(status);
     atomic_store(&array.storage->unset, true);
-    return append_array(module, name, role, &array, (Initialiser){config->init, config->value});
+    return append_array(module, name, role, &array, initialiser);
 }
 
 // Ends a call that adds to a module, which may be NULL after a failure.

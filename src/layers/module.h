@@ -34,9 +34,12 @@ typedef struct Child {
 
 typedef struct {
     reel_init_kind kind;
-    double value;
-    bool absent; // reel_module_init() leaves the tensor alone
-    bool tied;   // the tensor came from elsewhere, and this serves only if that gives it no value
+    double value, mean, low, high; // as in reel_tensor_config, with the defaults filled in
+    bool fan_out;
+    int64_t zeroed_row; // 1 + the position along axis 0 that starts as zeros, or 0
+    bool row_norms;     // in place of all that: the norms of the rows of its module's "weight_v"
+    bool absent;        // reel_module_init() leaves the tensor alone
+    bool tied; // the tensor came from elsewhere, and this serves only if that gives it no value
 } Initialiser;
 
 // A parameter or buffer.
@@ -53,8 +56,9 @@ struct Module {
     char *name; // from reel_named(), or NULL
     Child *children;
     Member *members;
-    bool settled;     // it has been initialised or loaded
-    uint64_t failure; // a failed id, if adding to it failed before that
+    bool frozen_statistics; // a BatchNorm's
+    bool settled;           // it has been initialised or loaded
+    uint64_t failure;       // a failed id, if adding to it failed before that
 };
 
 // An empty module with a copy of `settings`, and one reference; or NULL with an error.

@@ -2,6 +2,7 @@
 
 #include "core/state.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 char *path_text(const Path *path) {
@@ -104,6 +105,22 @@ reel_status tree_find(Module *root, const char *path, Wanted wanted, Place *plac
     if (wanted == WANT_TENSOR && !place->member)
         return fail(REEL_ERROR_NOT_FOUND, "\"%s\" is a module, not a tensor", path);
     return REEL_OK;
+}
+
+reel_status tree_match(Module *root, const char *pattern, Map *matched) {
+    if (!pattern) return fail(REEL_ERROR_ARGUMENT, "the pattern is NULL");
+    StateList list = {0};
+    reel_status status = state_list(root, &list);
+    for (size_t i = 0; i < list.items.count && !status; i++) {
+        const StateItem *item = &list.items.items[i];
+        if (fnmatch(pattern, item->name, 0) == 0)
+            status = map_put(matched, (uintptr_t)item->tensor, 0);
+    }
+    if (!status && !matched->count)
+        status = fail(REEL_ERROR_NOT_FOUND, "\"%s\" matches no tensor's whole path, such as \"%s\"",
+                      pattern, list.items.count ? list.items.items[0].name : "weight");
+    state_list_free(&list);
+    return status;
 }
 
 reel_status tree_device(Module *root, reel_device *device) {

@@ -2,6 +2,7 @@
 #ifndef LAYERS_TREE_H
 #define LAYERS_TREE_H
 
+#include "core/map.h"
 #include "layers/module.h"
 
 // How deep modules may be nested or call each other, which bounds the stack; and how many a tree
@@ -39,6 +40,9 @@ typedef struct {
 typedef enum { WANT_MODULE, WANT_TENSOR, WANT_EITHER } Wanted;
 
 reel_status tree_find(Module *root, const char *path, Wanted wanted, Place *place);
+
+// Puts in `matched`, by address, each tensor that has a path that matches the pattern.
+reel_status tree_match(Module *root, const char *pattern, Map *matched);
 
 // The device of the tree's tensors, or the CPU if it has none. Several are REEL_ERROR_DEVICE.
 reel_status tree_device(Module *root, reel_device *device);

@@ -1,6 +1,8 @@
 // Dense, Conv, ConvTranspose and BatchNorm.
 #include "layers/weighted.h"
 
+#include "core/state.h"
+#include "layers/initialiser.h"
 #include "ops/activation.h"
 #include "ops/batch_norm.h"
 #include "ops/conv_geometry.h"
@@ -18,19 +20,14 @@ static reel_status check_positive(int64_t count, const char *what) {
                 count);
 }
 
-// The elements that a weight has for one position along `axis`, which is 0 or 1.
-static double fan(const reel_shape *weight, int axis) {
-    double count = (double)weight->size[1 - axis];
-    for (int i = 2; i < weight->rank; i++) count *= (double)weight->size[i];
-    return count;
-}
-
 // A layer with a weight, stored with axis 1 fastest, and a bias unless `biases` is zero.
 static reel_module affine_new(const char *function, Module *layer, const reel_shape *weight,
                               int64_t biases, bool he) {
     if (!layer) return module_publish(NULL, last_failure(), function);
-    const reel_tensor_config uniform = {REEL_INIT_UNIFORM, .value = 1 / sqrt(fan(weight, 0))};
-    const reel_tensor_config normal = {REEL_INIT_NORMAL, .value = sqrt(2 / fan(weight, 1))};
+    const reel_tensor_config uniform = {REEL_INIT_UNIFORM,
+                                        .value = 1 / sqrt(weight_fan(weight, false))};
+    const reel_tensor_config normal = {REEL_INIT_NORMAL,
+                                       .value = sqrt(2 / weight_fan(weight, true))};
     reel_status status =
         module_declare(layer, "weight", REEL_PARAMETER, weight, layout_channels_last(weight->rank),
                        he ? &normal : &uniform);
@@ -130,6 +127,12 @@ static reel_batch_norm_tensors norm_tensors(const Module *norm, reel_tensor resi
                                      .residual = residual};
 }
 
+static reel_batch_norm_config norm_config(const Module *norm) {
+    reel_batch_norm_config config = *(const reel_batch_norm_config *)module_settings(norm);
+    config.frozen_statistics = norm->frozen_statistics;
+    return config;
+}
+
 static reel_status batch_norm(const ModuleCall *call) {
     if (call->input_count != 1 && call->input_count != 2)
         return fail(REEL_ERROR_ARGUMENT,
@@ -137,7 +140,7 @@ static reel_status batch_norm(const ModuleCall *call) {
                     call->input_count);
     const reel_batch_norm_tensors tensors =
         norm_tensors(call->self, call->input_count == 2 ? call->inputs[1] : REEL_NONE);
-    reel_batch_norm_config config = *(const reel_batch_norm_config *)module_settings(call->self);
+    reel_batch_norm_config config = norm_config(call->self);
     if (call->without_activation) config.activation.kind = REEL_IDENTITY;
     call->outputs[0] = reel_batch_norm(call->tape, call->inputs[0], &tensors, &config);
     return REEL_OK;
@@ -163,8 +166,46 @@ reel_module reel_batch_norm_new(int64_t channels, const reel_batch_norm_config *
                             check_positive(channels, "channels")
                         ? NULL
                         : module_new(&type, &config, sizeof config);
+    if (layer) layer->frozen_statistics = config.frozen_statistics;
     return module_publish(
         layer, layer ? declare_norm(layer, channels, !config.no_affine) : last_failure(), __func__);
+}
+
+typedef struct {
+    bool frozen, found;
+} Freezing;
+
+static reel_status freeze_norm(Module *module, const Path *path, void *job) {
+    (void)path;
+    Freezing *freezing = job;
+    if (module->definition->type.forward != batch_norm) return REEL_OK;
+    if (module->frozen_statistics != freezing->frozen) state_structure_changed();
+    module->frozen_statistics = freezing->frozen;
+    freezing->found = true;
+    return REEL_OK;
+}
+
+static reel_status freeze_statistics(Module *module, const char *path, bool frozen) {
+    Place place = {0};
+    if (path) TRY(tree_find(module, path, WANT_MODULE, &place));
+    if (place.child) module = place.child->module;
+    Freezing freezing = {frozen};
+    TRY(tree_walk(module, NULL, NULL));
+    TRY(tree_walk(module, freeze_norm, &freezing));
+    if (freezing.found) return REEL_OK;
+    return fail(REEL_ERROR_NOT_FOUND, "there is no BatchNorm in %s", path ? path : "the module");
+}
+
+reel_status reel_module_freeze_statistics(reel_module handle, const char *path) {
+    Module *module = module_acquire(handle);
+    return module_finish(module, module ? freeze_statistics(module, path, true) : last_failure(),
+                         __func__);
+}
+
+reel_status reel_module_unfreeze_statistics(reel_module handle, const char *path) {
+    Module *module = module_acquire(handle);
+    return module_finish(module, module ? freeze_statistics(module, path, false) : last_failure(),
+                         __func__);
 }
 
 bool ends_in_relu(const Module *module) {
@@ -210,8 +251,9 @@ bool norm_folds(const ModuleCall *call, const Child *first, const Child *second,
         return false;
     const reel_conv_config *config = module_settings(layer);
     const Array *weight = &layer->members->tensor->array;
+    const reel_batch_norm_config settings = norm_config(norm);
     return !call->observer && config->activation.kind == REEL_IDENTITY &&
-           conv_norm_folds(call->tape, module_settings(norm)) && norm_fits(norm, weight) &&
+           conv_norm_folds(call->tape, &settings) && norm_fits(norm, weight) &&
            (reel_is_none(residual) || residual_fits(config, weight, x, residual));
 }
 
@@ -219,10 +261,11 @@ reel_tensor call_folded(const ModuleCall *call, const Child *first, const Child 
                         reel_tensor x, reel_tensor residual) {
     const Module *layer = first->module, *norm = second->module;
     const reel_batch_norm_tensors tensors = norm_tensors(norm, residual);
+    const reel_batch_norm_config settings = norm_config(norm);
     Scope scope = {.name = first->name, .type = layer->definition->type.name};
     tape_begin(call->entered, &scope);
     reel_tensor y = conv_norm(call->tape, x, own_tensor(layer, "weight"), own_tensor(layer, "bias"),
-                              module_settings(layer), &tensors, module_settings(norm));
+                              module_settings(layer), &tensors, &settings);
     tape_end(call->entered, &scope, REEL_OK, &y, 1);
     return y;
 }

@@ -73,7 +73,7 @@ static reel_module layer_named(const char *name) {
 START_TEST(values_depend_only_on_seed_and_path) {
     const uint64_t hash = hash_at(reel_chain(layer_named("a")), 1, "a.weight");
     ck_assert_uint_eq(hash_at(reel_chain(layer_named("b"), layer_named("a")), 1, "a.weight"), hash);
-    ck_assert_uint_eq(hash_at(reel_named("net", reel_chain(layer_named("a"))), 1, "a.weight"),
+    ck_assert_uint_ne(hash_at(reel_named("net", reel_chain(layer_named("a"))), 1, "a.weight"),
                       hash);
     ck_assert_uint_ne(hash_at(reel_chain(layer_named("a")), 2, "a.weight"), hash);
     ck_assert_uint_ne(hash_at(reel_chain(layer_named("b")), 1, "b.weight"), hash);
@@ -125,7 +125,7 @@ START_TEST(a_tied_parameter_is_its_owners_to_initialise) {
     const reel_module heir = reel_dense_new(3, 3, NULL), owner = reel_dense_new(3, 3, NULL);
     ASSERT_OK(reel_module_tie(heir, "weight", reel_module_tensor(owner, "weight")));
     reel_module_free(owner);
-    ck_assert_uint_eq(hash_at(heir, 1, "weight"), hash_at(layer_named("c"), 1, "weight"));
+    ck_assert_uint_eq(hash_at(heir, 1, "weight"), hash_at(reel_dense_new(3, 3, NULL), 1, "weight"));
 }
 END_TEST
 
