@@ -22,7 +22,26 @@ typedef enum reel_activation_kind {
     REEL_ABS,
     REEL_NEG,
     REEL_SQUARE,
-    REEL_ERF
+    REEL_ERF,
+    REEL_RELU6,
+    REEL_SELU,
+    REEL_CELU, // the parameter is alpha, by default 1
+    REEL_MISH,
+    REEL_SOFTSIGN,
+    REEL_LOGSIGMOID,
+    REEL_LOGCOSH,
+    REEL_HARDTANH, // from -parameter to parameter, by default 1; for other bounds, see reel_clamp()
+    REEL_HARDSIGMOID,
+    REEL_HARDSWISH,
+    REEL_SOFTSHRINK, // the parameter is lambda, by default 0.5
+    REEL_GELU_TANH,  // the approximation with tanh
+    REEL_TRELU,      // x above the parameter, by default 1, and otherwise 0
+    REEL_LISHT,      // x * tanh(x)
+    REEL_SIN,
+    REEL_COS,
+    REEL_EXPM1,
+    REEL_LOG1P,
+    REEL_RSQRT
 } reel_activation_kind;
 
 // {REEL_RELU}, or {REEL_LEAKY_RELU, 0.2}. A zero parameter is the kind's default.
@@ -54,6 +73,33 @@ REEL_API reel_tensor reel_abs(reel_tape tape, reel_tensor x);
 REEL_API reel_tensor reel_neg(reel_tape tape, reel_tensor x);
 REEL_API reel_tensor reel_square(reel_tape tape, reel_tensor x);
 REEL_API reel_tensor reel_erf(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_relu6(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_selu(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_mish(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_softsign(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_logsigmoid(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_logcosh(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_hardsigmoid(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_hardswish(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_gelu_tanh(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_lisht(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_sin(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_cos(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_expm1(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_log1p(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_rsqrt(reel_tape tape, reel_tensor x);
+REEL_API reel_tensor reel_celu(reel_tape tape, reel_tensor x, double alpha);
+REEL_API reel_tensor reel_hardtanh(reel_tape tape, reel_tensor x, double bound);
+REEL_API reel_tensor reel_softshrink(reel_tape tape, reel_tensor x, double lambda);
+REEL_API reel_tensor reel_trelu(reel_tape tape, reel_tensor x, double threshold);
+
+// A leaky ReLU whose slope is drawn for each element, from `lower` to `upper`, on a tape that drops
+// out, and is otherwise their mean. `name` is as for reel_dropout().
+REEL_API reel_tensor reel_rrelu(reel_tape tape, const char *name, reel_tensor x, double lower,
+                                double upper);
+
+// The first half of x along an axis, times the sigmoid of the second.
+REEL_API reel_tensor reel_glu(reel_tape tape, reel_tensor x, int axis);
 
 // Along one axis. Large inputs do not overflow.
 REEL_API reel_tensor reel_softmax(reel_tape tape, reel_tensor x, int axis);

@@ -6,7 +6,7 @@
 
 #include "autograd/tape.h"
 
-enum { MAX_OPERANDS = 7, MAX_EXTRAS = 2 };
+enum { MAX_OPERANDS = 8, MAX_EXTRAS = 2 };
 
 typedef enum {
     OPERAND_UNUSED,

@@ -26,19 +26,13 @@ static int64_t alive;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static const char *const kind_names[KIND_END] = {
-    [KIND_TENSOR] = "tensor",
-    [KIND_TAPE] = "tape",
-    [KIND_MODULE] = "module",
-    [KIND_OPTIMIZER] = "optimiser",
-    [KIND_SCHEDULE] = "schedule",
-    [KIND_DATASET] = "data set",
-    [KIND_LOADER] = "loader",
-    [KIND_STEP] = "step",
-    [KIND_AVERAGE] = "moving average",
-    [KIND_METRICS] = "set of metrics",
-    [KIND_LOG] = "log",
-    [KIND_PROGRESS] = "progress bar",
-    [KIND_GROUP] = "group of processes",
+    [KIND_TENSOR] = "tensor",          [KIND_TAPE] = "tape",
+    [KIND_MODULE] = "module",          [KIND_OPTIMIZER] = "optimiser",
+    [KIND_SCHEDULE] = "schedule",      [KIND_DATASET] = "data set",
+    [KIND_LOADER] = "loader",          [KIND_STEP] = "step",
+    [KIND_ARCHIVE] = "archive",        [KIND_AVERAGE] = "moving average",
+    [KIND_METRICS] = "set of metrics", [KIND_LOG] = "log",
+    [KIND_PROGRESS] = "progress bar",  [KIND_GROUP] = "group of processes",
 };
 
 static ObjectKind kind_of(uint64_t id) {

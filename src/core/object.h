@@ -25,6 +25,7 @@ typedef enum {
     KIND_LOG,
     KIND_PROGRESS,
     KIND_GROUP,
+    KIND_ARCHIVE,
     KIND_END
 } ObjectKind;
 

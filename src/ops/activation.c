@@ -2,6 +2,7 @@
 
 #include "tensor/transfer.h"
 
+#include <float.h>
 #include <reel/create.h>
 #include <reel/tensor.h>
 
@@ -26,6 +27,9 @@ reel_status activation_from(reel_activation given, Activation *activation) {
                     given.parameter);
     if (!isfinite(given.parameter))
         return fail(REEL_ERROR_ARGUMENT, "%s's parameter is %g", name, given.parameter);
+    if (given.parameter < 0 && (given.kind == REEL_HARDTANH || given.kind == REEL_SOFTSHRINK))
+        return fail(REEL_ERROR_ARGUMENT, "%s's parameter is %g, but cannot be negative", name,
+                    given.parameter);
     *activation = (Activation){given.kind, given.parameter != 0 ? given.parameter : usual};
     return REEL_OK;
 }
@@ -119,7 +123,8 @@ static reel_tensor activate(reel_tape tape, const char *caller, reel_tensor x,
                             reel_activation activation) {
     static const Operation tame = ACTIVATION(PRECISION_FOLLOW), steep = ACTIVATION(PRECISION_FULL);
     const reel_activation_kind kind = activation.kind;
-    const bool is_steep = kind == REEL_EXP || kind == REEL_LOG || kind == REEL_SQUARE;
+    const bool is_steep = kind == REEL_EXP || kind == REEL_LOG || kind == REEL_SQUARE ||
+                          kind == REEL_EXPM1 || kind == REEL_LOG1P || kind == REEL_RSQRT;
     return operation_run(tape, caller, is_steep ? &steep : &tame, &(Activate){activation},
                          OPERANDS(x));
 }
@@ -162,6 +167,21 @@ SHORTHAND(reel_abs, REEL_ABS)
 SHORTHAND(reel_neg, REEL_NEG)
 SHORTHAND(reel_square, REEL_SQUARE)
 SHORTHAND(reel_erf, REEL_ERF)
+SHORTHAND(reel_relu6, REEL_RELU6)
+SHORTHAND(reel_selu, REEL_SELU)
+SHORTHAND(reel_mish, REEL_MISH)
+SHORTHAND(reel_softsign, REEL_SOFTSIGN)
+SHORTHAND(reel_logsigmoid, REEL_LOGSIGMOID)
+SHORTHAND(reel_logcosh, REEL_LOGCOSH)
+SHORTHAND(reel_hardsigmoid, REEL_HARDSIGMOID)
+SHORTHAND(reel_hardswish, REEL_HARDSWISH)
+SHORTHAND(reel_gelu_tanh, REEL_GELU_TANH)
+SHORTHAND(reel_lisht, REEL_LISHT)
+SHORTHAND(reel_sin, REEL_SIN)
+SHORTHAND(reel_cos, REEL_COS)
+SHORTHAND(reel_expm1, REEL_EXPM1)
+SHORTHAND(reel_log1p, REEL_LOG1P)
+SHORTHAND(reel_rsqrt, REEL_RSQRT)
 
 reel_tensor reel_leaky_relu(reel_tape tape, reel_tensor x, double slope) {
     return activate(tape, __func__, x,
@@ -170,4 +190,27 @@ reel_tensor reel_leaky_relu(reel_tape tape, reel_tensor x, double slope) {
 
 reel_tensor reel_elu(reel_tape tape, reel_tensor x, double alpha) {
     return activate(tape, __func__, x, (reel_activation){alpha == 0 ? REEL_RELU : REEL_ELU, alpha});
+}
+
+// As alpha falls to zero, CELU becomes ReLU.
+reel_tensor reel_celu(reel_tape tape, reel_tensor x, double alpha) {
+    return activate(tape, __func__, x,
+                    (reel_activation){alpha == 0 ? REEL_RELU : REEL_CELU, alpha});
+}
+
+// Nothing lies above the largest threshold, so a bound of zero gives zeros.
+reel_tensor reel_hardtanh(reel_tape tape, reel_tensor x, double bound) {
+    return activate(tape, __func__, x,
+                    bound == 0 ? (reel_activation){REEL_TRELU, DBL_MAX}
+                               : (reel_activation){REEL_HARDTANH, bound});
+}
+
+reel_tensor reel_softshrink(reel_tape tape, reel_tensor x, double lambda) {
+    return activate(tape, __func__, x,
+                    (reel_activation){lambda == 0 ? REEL_IDENTITY : REEL_SOFTSHRINK, lambda});
+}
+
+reel_tensor reel_trelu(reel_tape tape, reel_tensor x, double threshold) {
+    return activate(tape, __func__, x,
+                    (reel_activation){threshold == 0 ? REEL_RELU : REEL_TRELU, threshold});
 }

@@ -77,8 +77,10 @@ typedef enum {
     REDUCE_SUM,
     REDUCE_MEAN,
     REDUCE_SUM_OF_SQUARES,
-    REDUCE_MAX,   // NaN wins
-    REDUCE_ARGMAX // of any dtype, to int64; the first NaN or else the first maximum
+    REDUCE_MAX,    // NaN wins
+    REDUCE_ARGMAX, // of any dtype, to int64; the first NaN or else the first maximum
+    REDUCE_MIN,
+    REDUCE_ARGMIN
 } ReduceKind;
 
 // For logits [rows, classes] and int64 labels [rows]. With w the class weights (1 if absent), e
@@ -218,7 +220,7 @@ struct Backend {
                            double rate, Buffer out, Buffer x);
 
     // ---- Along lanes. Long sums keep their accuracy: the mean of 2^25 float32 ones is 1.
-    // `out` is [outer, inner], and wide except for REDUCE_ARGMAX.
+    // `out` is [outer, inner], and wide except for positions.
     reel_status (*reduce)(Context *context, const Lanes *lanes, reel_dtype dtype, ReduceKind kind,
                           Buffer out, Buffer x);
     reel_status (*softmax)(Context *context, const Lanes *lanes, reel_dtype dtype, bool logarithm,

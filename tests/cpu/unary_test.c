@@ -11,6 +11,8 @@
 #define TANH tanhl
 #define ERF erfl
 #define ERFC erfcl
+#define SIN sinl
+#define COS cosl
 #define SQRT sqrtl
 #define FABS fabsl
 #define ADD(a, b) ((a) + (b))

@@ -59,7 +59,9 @@ START_TEST(fill_and_copy_take_every_pair_of_dtypes) {
 END_TEST
 
 START_TEST(every_function_and_gradient_matches) {
-    for (Twin twin = {.cases = 8 * (REEL_ERF + 1), .roundings = 16}; twin_next(&twin);) {
+    int kinds = 0;
+    while (reel_activation_name((reel_activation_kind)kinds)) kinds++;
+    for (Twin twin = {.cases = 8 * kinds, .roundings = 16}; twin_next(&twin);) {
         const Activation function = {(reel_activation_kind)(twin.number / 8), 0.3};
         const Drawn drawn = draw_loop(&twin);
         Datum out = twin_output(&twin, drawn.extent[0]), x = twin_normal(&twin, drawn.extent[1]);
@@ -72,10 +74,11 @@ START_TEST(every_function_and_gradient_matches) {
 }
 END_TEST
 
-START_TEST(arithmetic_matches_exactly) {
+START_TEST(arithmetic_matches) {
     for (Twin twin = {.cases = 20 * (BINARY_WEIGH + 1)}; twin_next(&twin);) {
         const Drawn drawn = draw_loop(&twin);
         const int64_t scalar = DRAW(0, 3);
+        twin.roundings = twin.number / 20 == BINARY_POW ? 8 : 0; // the rest are rounded correctly
         Datum out = twin_output(&twin, drawn.extent[0]);
         Datum a = twin_normal(&twin, drawn.extent[1]), b = twin_normal(&twin, drawn.extent[2]);
         twin_sprinkle(&twin, a);
@@ -157,7 +160,7 @@ END_TEST
 GPU_TESTS {
     tcase_add_test(tests, fill_and_copy_take_every_pair_of_dtypes);
     tcase_add_test(tests, every_function_and_gradient_matches);
-    tcase_add_test(tests, arithmetic_matches_exactly);
+    tcase_add_test(tests, arithmetic_matches);
     tcase_add_test(tests, comparing_and_choosing_take_every_dtype);
     tcase_add_test(tests, random_numbers_and_dropout_are_the_cpus);
     tcase_add_test(tests, offsets_may_pass_32_bits);

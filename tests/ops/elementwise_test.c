@@ -83,12 +83,42 @@ START_TEST(activations_survive_extremes) {
         ASSERT_OK(reel_backward(tape, total(y)));
         double *values = values_of(y), *slopes = values_of(reel_gradient(tape, x));
         ck_assert_msg(isnan(values[0]), "%s", reel_activation_name(kind));
-        for (int i = 1; i < 3 && kind != REEL_EXP && kind != REEL_LOG && kind != REEL_SQRT; i++)
+        const bool overflows = kind == REEL_EXP || kind == REEL_EXPM1;
+        const bool positive_only =
+            kind == REEL_LOG || kind == REEL_LOG1P || kind == REEL_SQRT || kind == REEL_RSQRT;
+        for (int i = 1 + overflows; i < 3 - positive_only; i++)
             ck_assert_msg(isfinite(values[i]) && isfinite(slopes[i]), "%s",
                           reel_activation_name(kind));
         free(values);
         free(slopes);
     }
+}
+END_TEST
+
+START_TEST(clamping_passes_the_gradient_at_its_bounds) {
+    const reel_tensor x = watched(VALUES(tape, REEL_SHAPE(5), -2, -1, 0, 1, NAN));
+    const reel_tensor y = reel_clamp(tape, x, -1, 0);
+    ASSERT_VALUES(y, REEL_SHAPE(5), -1, -1, 0, 0, NAN);
+    ASSERT_OK(reel_backward(tape, total(y)));
+    ASSERT_VALUES(reel_gradient(tape, x), REEL_SHAPE(5), 0, 1, 1, 0, 0);
+    ASSERT_VALUES(reel_hardtanh(tape, x, 0), REEL_SHAPE(5), 0, 0, 0, 0, NAN);
+    ASSERT_REFUSED(reel_clamp(tape, x, NAN, 1), REEL_ERROR_ARGUMENT, "reel_clamp: no number");
+}
+END_TEST
+
+START_TEST(rrelu_draws_its_slopes_only_in_training) {
+    const reel_tensor x = reel_neg(tape, ones(REEL_SHAPE(1000)));
+    double *values = values_of(reel_rrelu(tape, NULL, x, 0.25, 0.75)), sum = 0;
+    for (int i = 0; i < 1000; i++) {
+        ck_assert(values[i] <= -0.25 && values[i] >= -0.75);
+        sum += fabs(values[i] + 0.5);
+    }
+    ck_assert_double_eq_tol(sum / 1000, 0.125, 0.02);
+    free(values);
+    const reel_tape plain = reel_tape_new(REEL_EVAL, NULL);
+    ASSERT_VALUES(reel_rrelu(plain, NULL, VALUES(plain, REEL_SHAPE(2), -1, 2), 0.25, 0.75),
+                  REEL_SHAPE(2), -0.5, 2);
+    reel_tape_free(plain);
 }
 END_TEST
 
@@ -112,5 +142,7 @@ TESTS {
     tcase_add_test(tests, comparisons_take_every_dtype);
     tcase_add_test(tests, activations_have_their_values);
     tcase_add_test(tests, activations_survive_extremes);
+    tcase_add_test(tests, clamping_passes_the_gradient_at_its_bounds);
+    tcase_add_test(tests, rrelu_draws_its_slopes_only_in_training);
     tcase_add_test(tests, derivatives_go_to_any_order);
 }

@@ -9,13 +9,35 @@ static reel_tensor positive(reel_tape tape, reel_tensor x) {
 
 CASE(activation) {
     const reel_activation_kind kind = (reel_activation_kind)variant;
-    const bool needs_positive = kind == REEL_LOG || kind == REEL_SQRT;
+    const bool needs_positive =
+        kind == REEL_LOG || kind == REEL_SQRT || kind == REEL_LOG1P || kind == REEL_RSQRT;
     return reel_activate(tape, needs_positive ? positive(tape, in[0]) : in[0],
                          (reel_activation){kind});
 }
 
 CASE(with_parameter) {
     return variant ? reel_elu(tape, in[0], 0.3) : reel_leaky_relu(tape, in[0], -0.4);
+}
+
+// Scaled, so that the inputs reach past the bends at 3 and 6.
+CASE(wide_activation) {
+    return reel_activate(tape, reel_mul_scalar(tape, in[0], 4),
+                         (reel_activation){(reel_activation_kind)variant});
+}
+
+CASE(gate) {
+    if (variant == 2) return reel_celu(tape, in[0], 0.7);
+    return variant ? reel_glu(tape, in[0], -1) : reel_rrelu(tape, NULL, in[0], 0.25, 0.25);
+}
+
+CASE(power) {
+    if (variant == 0) return reel_pow(tape, positive(tape, in[0]), in[1]);
+    return variant == 1 ? reel_scalar_pow(tape, 1.5, in[0]) : reel_pow_scalar(tape, in[0], variant);
+}
+
+CASE(bound) {
+    if (variant == 2) return reel_clamp(tape, in[0], -0.5, 1);
+    return (variant ? reel_maximum : reel_minimum)(tape, in[0], reel_mul_scalar(tape, in[1], 0.5));
 }
 
 CASE(binary) {
@@ -158,6 +180,12 @@ CASE(cross_entropy) {
 
 static const OperationCase cases[] = {
     ROW(with_parameter, 0, 1, BOX), ROW(with_parameter, 1, 1, BOX),
+    ROW(wide_activation, REEL_RELU6, 1, BOX), ROW(wide_activation, REEL_HARDSIGMOID, 1, BOX),
+    ROW(wide_activation, REEL_HARDSWISH, 1, BOX),
+    ROW(gate, 0, 1, BOX), ROW(gate, 1, 1, BOX), ROW(gate, 2, 1, BOX),
+    ROW(power, 0, 2, S(2, 3), S(3)), ROW(power, 1, 1, BOX), ROW(power, 2, 1, BOX),
+    ROW(power, 3, 1, BOX),
+    ROW(bound, 0, 2, BOX, S(4)), ROW(bound, 1, 2, S(3, 1), BOX), ROW(bound, 2, 1, BOX),
     ROW(binary, 0, 2, S(2, 1, 3), S(4, 1)), ROW(binary, 1, 2, S(3), S(2, 3)),
     ROW(binary, 2, 2, S(2, 3), {0}), ROW(binary, 3, 2, S(2, 1), S(2, 2, 3)),
     ROW(scalars, 0, 1, BOX), ROW(scalars, 1, 1, BOX),

@@ -46,6 +46,7 @@ reel_tensor run_operation(Case *c) {
             if (strcmp(op->name, name) == 0) return call(c, op);
         }
     }
-    const reel_activation activation = find_activation(c, "op", name);
+    reel_activation activation = find_activation(c, "op", name);
+    if (case_find_option(c, "parameter")) activation.parameter = case_real(c, "parameter");
     return reel_activate(c->tape, case_input(c, "x"), activation);
 }

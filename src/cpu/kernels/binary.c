@@ -4,6 +4,10 @@
 #include "cpu/scalar.h"
 #include "cpu/walk.h"
 
+#include <math.h>
+
+#define POW(a, b) _Generic(a, float : powf, double : pow)(a, b)
+
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
 #define PAIR_CASE(kind, value)                                                                     \
     case kind:                                                                                     \

@@ -1,6 +1,6 @@
-// Elementary functions under the names that a template uses. The float32 ones have no branches,
-// calls or tables, so loops over them vectorise. Their polynomials are minimax fits of the relative
-// error. The float64 ones are the C library's.
+// Elementary functions under the names that a template uses. The float32 ones, sine and cosine
+// aside, have no branches, calls or tables, so loops over them vectorise. Their polynomials are
+// minimax fits of the relative error. The others are the C library's.
 #ifndef CPU_KERNELS_ELEMENTARY_H
 #define CPU_KERNELS_ELEMENTARY_H
 
@@ -16,6 +16,10 @@
 #define tanh_f64 tanh
 #define erf_f64 erf
 #define erfc_f64 erfc
+#define sin_f64 sin
+#define cos_f64 cos
+#define sin_f32 sinf
+#define cos_f32 cosf
 #define sqrt_f64 sqrt
 #define fabs_f64 fabs
 #define sqrt_f32 sqrtf

@@ -14,6 +14,8 @@
 #define TANH TYPED(tanh)
 #define ERF TYPED(erf)
 #define ERFC TYPED(erfc)
+#define SIN TYPED(sin)
+#define COS TYPED(cos)
 #define SQRT TYPED(sqrt)
 #define FABS TYPED(fabs)
 

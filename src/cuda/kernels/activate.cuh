@@ -12,6 +12,9 @@
 #define TANH tanh
 #define ERF erf
 #define ERFC erfc
+#define SIN sin
+#define COS cos
+#define POW pow
 #define SQRT sqrt
 #define FABS fabs
 #define ADD(a, b) ((a) + (b))
