@@ -72,8 +72,8 @@ static void gather_unchanged(const Array *from, const int64_t *indices, size_t r
         memcpy(out, rows + indices[i] * step, row_bytes);
 }
 
-static reel_status gather_field(Context *cpu, const Array *from, const int64_t *indices,
-                                double divisor, const Array *batch) {
+reel_status array_gather_rows(Context *cpu, const Array *from, const int64_t *indices,
+                              double divisor, const Array *batch) {
     if (array_count(batch) == 0) return REEL_OK;
     const Array sample = row_of(from, 0);
     const bool dense = array_is_dense(&sample, layout_row_major());
@@ -98,7 +98,7 @@ static reel_status gather(const Dataset *dataset, Context *cpu, uint64_t key,
     for (int field = 0; field < dataset->field_count; field++) {
         const double divisor = field == FIELD_INPUT ? source->input_divisor : 0;
         if (batch[field].storage)
-            TRY(gather_field(cpu, &source->arrays[field], indices, divisor, &batch[field]));
+            TRY(array_gather_rows(cpu, &source->arrays[field], indices, divisor, &batch[field]));
     }
     return REEL_OK;
 }

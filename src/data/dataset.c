@@ -2,6 +2,7 @@
 #include "data/dataset.h"
 
 #include "core/memory.h"
+#include "core/random.h"
 
 #include <inttypes.h>
 #include <reel/data.h>
@@ -18,6 +19,10 @@ void dataset_destroy(Dataset *dataset) {
     memory_free(dataset->class_names);
     memory_free(dataset->note);
     object_release(dataset->source);
+}
+
+void dataset_destroy_object(Object *object) {
+    dataset_destroy((Dataset *)object);
 }
 
 void *dataset_derive(const ObjectType *type, size_t bytes, Dataset *source, GatherFunction gather) {
@@ -40,6 +45,10 @@ void *dataset_derive(const ObjectType *type, size_t bytes, Dataset *source, Gath
     return dataset;
 }
 
+uint64_t dataset_sample_key(const Dataset *dataset, uint64_t key, int64_t index) {
+    return random_derive(random_derive(key, (uint64_t)dataset->depth), (uint64_t)index);
+}
+
 Dataset *dataset_acquire(reel_dataset handle) {
     return object_acquire(handle.id, KIND_DATASET, "the data set");
 }
@@ -50,12 +59,41 @@ reel_dataset dataset_publish(void *made, Dataset *source, const char *function) 
     return (reel_dataset){object_publish(made)};
 }
 
+reel_status field_stack(const Field *item, int64_t count, Field *stack) {
+    TRY(check_dtype(item->dtype));
+    TRY(check_rank(&item->shape));
+    if (item->shape.rank == REEL_MAX_RANK)
+        return fail(REEL_ERROR_SHAPE, "%s leaves no room for the axis of the batch",
+                    SHAPE_TEXT(&item->shape));
+    Field made = {item->dtype, {item->shape.rank + 1, {count}}};
+    for (int axis = 0; axis < item->shape.rank; axis++)
+        made.shape.size[axis + 1] = item->shape.size[axis];
+    *stack = made;
+    return check_shape(&made.shape);
+}
+
+reel_status field_check(const Field *field) {
+    Field batch;
+    return field_stack(field, 1, &batch);
+}
+
 reel_status dataset_batch_new(const Dataset *dataset, Context *cpu, int field, int64_t count,
                               Array *array) {
-    const Field *sample = &dataset->fields[field];
-    reel_shape shape = {sample->shape.rank + 1, {count}};
-    for (int axis = 1; axis < shape.rank; axis++) shape.size[axis] = sample->shape.size[axis - 1];
-    return array_new(cpu, &shape, sample->dtype, layout_row_major(), array);
+    Field batch;
+    *array = (Array){0};
+    TRY(field_stack(&dataset->fields[field], count, &batch));
+    return array_new(cpu, &batch.shape, batch.dtype, layout_row_major(), array);
+}
+
+reel_status dataset_batches_new(const Dataset *dataset, Context *cpu, int64_t count,
+                                Array batch[MAX_FIELDS]) {
+    for (int field = 0; field < dataset->field_count; field++)
+        TRY(dataset_batch_new(dataset, cpu, field, count, &batch[field]));
+    return REEL_OK;
+}
+
+void batch_release(Array batch[MAX_FIELDS]) {
+    for (int field = 0; field < MAX_FIELDS; field++) array_release(&batch[field]);
 }
 
 void batch_rows(const Array batch[MAX_FIELDS], int64_t first, int64_t count,

@@ -16,6 +16,12 @@ typedef struct {
     reel_shape shape; // without the batch axis
 } Field;
 
+// Fails unless such samples can be batched.
+reel_status field_check(const Field *field);
+
+// `count` items along a new first axis.
+reel_status field_stack(const Field *item, int64_t count, Field *stack);
+
 typedef struct Dataset Dataset;
 
 // Writes the samples at `indices`, which are in range, to the rows of the arrays in `batch`: one
@@ -57,6 +63,12 @@ void dataset_destroy(Dataset *dataset);
 // a reference to it. NULL, with an error, on failure.
 void *dataset_derive(const ObjectType *type, size_t bytes, Dataset *source, GatherFunction gather);
 
+// The `destroy` of one that holds nothing else.
+void dataset_destroy_object(Object *object);
+
+// The key for one sample's random numbers, unrelated to those of the data sets below.
+uint64_t dataset_sample_key(const Dataset *dataset, uint64_t key, int64_t index);
+
 // The data set behind a handle, with a new reference; or NULL with an error.
 Dataset *dataset_acquire(reel_dataset handle);
 
@@ -68,9 +80,27 @@ reel_dataset dataset_publish(void *made, Dataset *source, const char *function);
 reel_status dataset_batch_new(const Dataset *dataset, Context *cpu, int field, int64_t count,
                               Array *array);
 
+// The same for every field, into absent arrays that batch_release() frees, on failure too.
+reel_status dataset_batches_new(const Dataset *dataset, Context *cpu, int64_t count,
+                                Array batch[MAX_FIELDS]);
+void batch_release(Array batch[MAX_FIELDS]);
+
+// The number of rows in a batch, of which at least one array is present.
+static inline int64_t batch_count(const Array batch[MAX_FIELDS]) {
+    return batch[batch[FIELD_INPUT].storage ? FIELD_INPUT : FIELD_TARGET].shape.size[0];
+}
+
 // Borrowed views of `count` rows of a batch's arrays, from `first` on. Absent ones stay so.
 void batch_rows(const Array batch[MAX_FIELDS], int64_t first, int64_t count,
                 Array rows[MAX_FIELDS]);
+
+// The samples of `source` at `indices`, which are in range and which it takes over, on failure too.
+// NULL, with an error, on failure.
+Dataset *subset_new(Dataset *source, int64_t *indices, int64_t count);
+
+// The two parts of reel_dataset_split(), with one reference each; both NULL on failure.
+enum { PART_KEPT, PART_HELD_OUT, PARTS };
+reel_status dataset_split(Dataset *source, double share, uint64_t seed, Dataset *parts[PARTS]);
 
 // Whether each target is a single label.
 bool dataset_has_labels(const Dataset *dataset);
@@ -81,6 +111,10 @@ reel_status dataset_visit_labels(const Dataset *dataset, LabelFunction visit, vo
 
 // As reel_dataset_classes().
 reel_status dataset_count_classes(const Dataset *dataset, int64_t *classes);
+
+// One field of the gather of the data set below: the rows of `from` at `indices`, divided.
+reel_status array_gather_rows(Context *cpu, const Array *from, const int64_t *indices,
+                              double divisor, const Array *batch);
 
 // The rows of CPU arrays, as reel_dataset_new() describes; `targets` may be NULL, and a divisor of
 // zero is none. It has one reference and no open handle. NULL, with an error, on failure.

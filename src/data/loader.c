@@ -1,8 +1,12 @@
 // The loader. Seed, epoch and position are all of its state: the order follows from the first two.
+// Batches that were made ahead of time are no part of it, and are dropped when it changes.
+#include "data/loader.h"
+
 #include "autograd/tape.h"
 #include "core/random.h"
 #include "core/state.h"
-#include "data/dataset.h"
+#include "core/threads.h"
+#include "data/prefetch.h"
 #include "tensor/transfer.h"
 
 #include <inttypes.h>
@@ -11,19 +15,25 @@
 // Far enough from the end of an int64 that counting on from it cannot overflow.
 #define MAX_EPOCH (INT64_C(1) << 62)
 
+enum { MAX_DEFAULT_THREADS = 16 };
+
 typedef struct {
     Object object;
     Dataset *dataset;
     reel_device device;
-    int64_t samples, batch_size, shuffle, drop_last; // all int64_t, to be listed as state
+    int64_t samples, batch_size, shuffle, drop_last, streams; // all int64_t, to be listed as state
     int64_t seed, epoch, position;
     int64_t batches; // in an epoch
     int64_t *order;  // of the samples in this epoch...
     bool ordered;    // ...if this is set
+    int rank, ranks;
+    int threads;        // that work ahead
+    Prefetch *prefetch; // it holds the batches from `position` on, and reads `order`
 } Loader;
 
 static void destroy(Object *object) {
     Loader *loader = (Loader *)object;
+    prefetch_free(loader->prefetch);
     object_release(loader->dataset);
     memory_free(loader->order);
 }
@@ -44,6 +54,11 @@ static reel_status list_state(Object *object, StateList *list) {
     TRY(list_fixed(list, "batch_size", &loader->batch_size));
     TRY(list_fixed(list, "shuffle", &loader->shuffle));
     TRY(list_fixed(list, "drop_last", &loader->drop_last));
+    const StateItem streams = {.type = STATE_INT,
+                               .value = &loader->streams,
+                               .must_match = true,
+                               .optional = !loader->streams};
+    TRY(state_add(list, streams, "streams"));
     TRY(state_add(list, (StateItem){.type = STATE_INT, .value = &loader->seed}, "seed"));
     TRY(list_up_to(list, "epoch", &loader->epoch, MAX_EPOCH));
     if (!loader->batches) return list_fixed(list, "position", &loader->position);
@@ -51,18 +66,33 @@ static reel_status list_state(Object *object, StateList *list) {
 }
 
 static void forget_order(Object *object) {
-    ((Loader *)object)->ordered = false;
+    Loader *loader = (Loader *)object;
+    prefetch_clear(loader->prefetch);
+    loader->ordered = false;
 }
 
 static const ObjectType loader_type = {KIND_LOADER, destroy, list_state, forget_order};
 
+static reel_status check_config(int64_t batch_size, const reel_loader_config *config) {
+    if (batch_size < 1)
+        return fail(REEL_ERROR_ARGUMENT, "the batch size is %" PRId64 ", but must be at least 1",
+                    batch_size);
+    TRY(CHECK_RESERVED(config));
+    if (config->threads < REEL_NO_THREADS)
+        return fail(REEL_ERROR_ARGUMENT, "the thread count is %d", config->threads);
+    if (config->streams && config->shuffle)
+        return fail(REEL_ERROR_ARGUMENT, "streams are in order, so they cannot be shuffled");
+    return reel_device_status(config->device);
+}
+
+static int threads_for(const Dataset *dataset, int asked) {
+    if (dataset->caller_only || asked == REEL_NO_THREADS) return 0;
+    if (asked) return (int)min64(asked, MAX_THREADS);
+    return dataset->slow ? (int)min64(threads_available(), MAX_DEFAULT_THREADS) : 0;
+}
+
 static Loader *loader_new(Dataset *dataset, int64_t batch_size, const reel_loader_config *config) {
-    if (batch_size < 1) {
-        reel_fail(REEL_ERROR_ARGUMENT, "the batch size is %" PRId64 ", but must be at least 1",
-                  batch_size);
-        return NULL;
-    }
-    if (CHECK_RESERVED(config) || reel_device_status(config->device)) return NULL;
+    if (check_config(batch_size, config)) return NULL;
     Loader *loader = object_new(&loader_type, sizeof *loader);
     if (!loader) return NULL;
     loader->dataset = object_retain(dataset);
@@ -70,10 +100,13 @@ static Loader *loader_new(Dataset *dataset, int64_t batch_size, const reel_loade
     loader->samples = dataset->size;
     loader->batch_size = batch_size;
     loader->shuffle = config->shuffle;
-    loader->drop_last = config->drop_last;
+    loader->streams = config->streams;
+    loader->drop_last = config->drop_last || config->streams;
     loader->seed = (int64_t)config->seed;
     loader->batches =
-        config->drop_last ? dataset->size / batch_size : divide_up(dataset->size, batch_size);
+        loader->drop_last ? dataset->size / batch_size : divide_up(dataset->size, batch_size);
+    loader->ranks = 1;
+    loader->threads = threads_for(dataset, config->threads);
     loader->order = ALLOCATE(int64_t, (size_t)dataset->size);
     if (loader->order) return loader;
     object_release(loader);
@@ -83,7 +116,7 @@ static Loader *loader_new(Dataset *dataset, int64_t batch_size, const reel_loade
 reel_loader reel_loader_new(reel_dataset handle, int64_t batch_size,
                             const reel_loader_config *config) {
     const reel_loader_config settings = config ? *config : (reel_loader_config){0};
-    Dataset *dataset = object_acquire(handle.id, KIND_DATASET, "the data set");
+    Dataset *dataset = dataset_acquire(handle);
     Loader *loader = dataset ? loader_new(dataset, batch_size, &settings) : NULL;
     object_release(dataset);
     if (!loader) error_locate("%s", __func__);
@@ -94,22 +127,38 @@ reel_status reel_loader_free(reel_loader loader) {
     return object_free(loader.id, KIND_LOADER, __func__);
 }
 
+static uint64_t epoch_key(const Loader *loader, const char *use) {
+    return random_derive(random_derive_text((uint64_t)loader->seed, use), (uint64_t)loader->epoch);
+}
+
 // A Fisher-Yates shuffle, inside out. Checkpoints rely on it: the order must never change.
 static void put_in_order(Loader *loader) {
-    const uint64_t key = random_derive(random_derive_text((uint64_t)loader->seed, "shuffle"),
-                                       (uint64_t)loader->epoch);
+    const uint64_t key = epoch_key(loader, "shuffle");
     for (int64_t i = 0; i < loader->samples; i++) {
         const int64_t place = loader->shuffle ? random_below(key, (uint64_t)i, i + 1) : i;
         loader->order[i] = loader->order[place];
         loader->order[place] = i;
     }
+    for (int64_t i = 0; loader->streams && i < loader->batches * loader->batch_size; i++)
+        loader->order[i] = i % loader->batch_size * loader->batches + i / loader->batch_size;
     loader->ordered = true;
 }
 
 static void start_epoch(Loader *loader, int64_t epoch) {
+    forget_order(&loader->object);
     loader->epoch = epoch;
     loader->position = 0;
-    loader->ordered = false;
+}
+
+// This rank's share of the batch at `position`.
+static Request request_at(const Loader *loader, int64_t position) {
+    const int64_t first = position * loader->batch_size;
+    const int64_t size = min64(loader->batch_size, loader->samples - first);
+    const int64_t each = size / loader->ranks, spare = size % loader->ranks;
+    return (Request){.key = epoch_key(loader, "samples"),
+                     .indices =
+                         loader->order + first + loader->rank * each + min64(loader->rank, spare),
+                     .count = each + (loader->rank < spare)};
 }
 
 // Takes over the reference of the array, which is on the host.
@@ -126,26 +175,53 @@ static reel_status deliver(Tape *tape, reel_device device, Array *array, reel_te
     return reel_is_none(*result) ? last_failure() : REEL_OK;
 }
 
+// Has the threads start on this batch and the next few of the epoch.
+static reel_status work_ahead(Loader *loader, Context *cpu) {
+    if (loader->prefetch && prefetch_was_forked(loader->prefetch)) {
+        prefetch_free(loader->prefetch);
+        loader->prefetch = NULL;
+    }
+    if (!loader->prefetch) loader->prefetch = prefetch_new(loader->dataset, loader->threads);
+    if (!loader->prefetch) return last_failure();
+    const int64_t end = min64(loader->position + PREFETCH_BATCHES, loader->batches);
+    for (int64_t i = loader->position + prefetch_count(loader->prefetch); i < end; i++)
+        TRY(prefetch_add(loader->prefetch, cpu, request_at(loader, i)));
+    return REEL_OK;
+}
+
+// A batch that failed on another thread is made again on this one. That raises the error of its
+// first bad sample, whichever thread met which.
+static reel_status make_batch(Loader *loader, Context *cpu, Request request,
+                              Array arrays[MAX_FIELDS]) {
+    const Dataset *dataset = loader->dataset;
+    if (loader->threads) {
+        TRY(work_ahead(loader, cpu));
+        if (prefetch_take(loader->prefetch, cpu, arrays)) return REEL_OK;
+    } else {
+        TRY(dataset_batches_new(dataset, cpu, request.count, arrays));
+    }
+    if (request.count == 0) return REEL_OK;
+    return dataset->gather(dataset, cpu, request.key, request.indices, arrays);
+}
+
 static reel_status give_batch(Loader *loader, Tape *tape, reel_batch *batch) {
     Context *cpu = tape_context(tape, REEL_CPU);
     if (!cpu) return last_failure();
     if (!loader->ordered) put_in_order(loader);
-    const Dataset *dataset = loader->dataset;
-    const int64_t first = loader->position * loader->batch_size;
-    const int64_t size = min64(loader->batch_size, loader->samples - first);
-
+    const Request request = request_at(loader, loader->position);
     Array arrays[MAX_FIELDS] = {0};
     reel_tensor results[MAX_FIELDS] = {0};
-    reel_status status = REEL_OK;
-    for (int i = 0; i < dataset->field_count && !status; i++)
-        status = dataset_batch_new(dataset, cpu, i, size, &arrays[i]);
-    if (!status) status = dataset->gather(dataset, cpu, 0, loader->order + first, arrays);
-    for (int i = 0; i < dataset->field_count; i++) {
+    reel_status status = make_batch(loader, cpu, request, arrays);
+    for (int i = 0; i < loader->dataset->field_count; i++) {
         if (!status) status = deliver(tape, loader->device, &arrays[i], &results[i]);
         array_release(&arrays[i]);
     }
-    if (status) return status;
-    *batch = (reel_batch){results[FIELD_INPUT], results[FIELD_TARGET], size, loader->position++};
+    if (status) {
+        prefetch_clear(loader->prefetch);
+        return status;
+    }
+    *batch = (reel_batch){results[FIELD_INPUT], results[FIELD_TARGET], request.count,
+                          loader->position++};
     return REEL_OK;
 }
 
@@ -193,6 +269,25 @@ int64_t reel_loader_position(reel_loader handle) {
     const int64_t position = loader ? loader->position : -1;
     object_unlock(loader);
     return position;
+}
+
+int64_t reel_loader_samples(reel_loader handle) {
+    Loader *loader = lock(handle, __func__);
+    if (!loader) return -1;
+    const int64_t samples =
+        loader->drop_last ? loader->batches * loader->batch_size : loader->samples;
+    object_unlock(loader);
+    return samples;
+}
+
+reel_status loader_share(reel_loader handle, int rank, int ranks) {
+    Loader *loader = object_lock(handle.id, KIND_LOADER, "the loader");
+    if (!loader) return last_failure();
+    prefetch_clear(loader->prefetch);
+    loader->rank = rank;
+    loader->ranks = ranks;
+    object_unlock(loader);
+    return REEL_OK;
 }
 
 reel_status reel_loader_seek(reel_loader handle, int64_t epoch) {
