@@ -5,6 +5,7 @@
 
 #include <reel/activation.h>
 #include <reel/arithmetic.h>
+#include <reel/autograd.h>
 #include <reel/base.h>
 #include <reel/checkpoint.h>
 #include <reel/conv.h>

@@ -1,7 +1,6 @@
 // The backward pass: one sweep over the record, from the output down.
-#include "autograd/record.h"
+#include "autograd/backward.h"
 
-#include "core/state.h"
 #include "tensor/transfer.h"
 
 static Node *node_at(const Tape *tape, int64_t variable) {
@@ -17,34 +16,6 @@ static bool any_edge_is_needed(const Tape *tape, const Node *node) {
         if (edge_is_needed(tape, &node->edges[i])) return true;
     }
     return false;
-}
-
-static reel_status mark_parameters_of(Tape *tape, reel_module module) {
-    void *object = object_acquire(module.id, KIND_MODULE, "config.only");
-    if (!object) return last_failure();
-    StateList list = {0};
-    const reel_status status = state_list(object, &list);
-    for (size_t i = 0; i < list.items.count; i++) {
-        const Tensor *tensor = list.items.items[i].tensor;
-        const int64_t *leaf = tensor ? map_find(&tape->leaves, tensor->object.id) : NULL;
-        if (leaf) node_at(tape, *leaf)->needed = tensor_is_trainable(tensor);
-    }
-    state_list_free(&list);
-    object_release(object);
-    return status;
-}
-
-// A node is needed if its gradient is wanted, or leads to one that is.
-static reel_status mark_needed(Tape *tape, int64_t output, reel_module only) {
-    for (int64_t i = 0; i <= output; i++) {
-        Node *node = node_at(tape, i);
-        node->needed =
-            !only.id && (node->watched || (node->leaf && tensor_is_trainable(node->leaf)));
-    }
-    if (only.id) TRY(mark_parameters_of(tape, only));
-    for (int64_t i = 0; i <= output; i++)
-        node_at(tape, i)->needed |= any_edge_is_needed(tape, node_at(tape, i));
-    return REEL_OK;
 }
 
 // Takes a reference to what is behind a handle, which may be a failed one.
@@ -75,8 +46,7 @@ static reel_status add_by_operation(Tape *tape, Value *total, const Value *part)
     return status;
 }
 
-// total += part, taking over part's reference.
-static reel_status accumulate(Tape *tape, Value *total, Value *part) {
+reel_status gradient_accumulate(Tape *tape, Value *total, Value *part) {
     if (!total->array.storage || (!is_writable(&total->array) && is_writable(&part->array))) {
         const Value other = *total;
         *total = *part;
@@ -98,18 +68,6 @@ static reel_status accumulate(Tape *tape, Value *total, Value *part) {
     return status;
 }
 
-static reel_status restore(Tape *tape, const Saved *saved, int64_t variable, const char *role,
-                           reel_tensor *handle) {
-    if (!saved->array.storage) return REEL_OK;
-    if (atomic_load(&saved->array.storage->version) != saved->version)
-        return fail(REEL_ERROR_STATE,
-                    "%s %s has been changed since the forward pass, by a write or an optimiser's "
-                    "step: run backward before that",
-                    role, SHAPE_TEXT(&saved->array.shape));
-    *handle = tape_publish(tape, &(Value){saved->array, variable});
-    return handle->id ? REEL_OK : last_failure();
-}
-
 static reel_status prepare(Tape *tape, int64_t variable, Backward *pass) {
     Node *node = node_at(tape, variable);
     if (node->used_up)
@@ -123,12 +81,12 @@ static reel_status prepare(Tape *tape, int64_t variable, Backward *pass) {
         const Edge *edge = &node->edges[i];
         pass->operands[i].shape = edge->saved.array.shape;
         pass->operands[i].needed = edge_is_needed(tape, edge);
-        TRY(restore(tape, &edge->saved, edge->variable, operand_spec(node->operation, i)->role,
-                    &pass->operands[i].value));
+        TRY(tape_restore(tape, &edge->saved, edge->variable, operand_spec(node->operation, i)->role,
+                         &pass->operands[i].value));
     }
     for (int i = 0; i < MAX_EXTRAS; i++)
-        TRY(restore(tape, &node->extras[i], NO_VARIABLE, "a saved value", &pass->extras[i]));
-    return restore(tape, &node->output, variable, "the output", &pass->output);
+        TRY(tape_restore(tape, &node->extras[i], NO_VARIABLE, "a saved value", &pass->extras[i]));
+    return tape_restore(tape, &node->output, variable, "the output", &pass->output);
 }
 
 static reel_status collect(const Backward *pass, Value *parts) {
@@ -147,6 +105,7 @@ static reel_status collect(const Backward *pass, Value *parts) {
 // Sends a node's gradient on to its operands.
 static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     Node *node = node_at(tape, variable);
+    if (node->region && !node->used_up) TRY(region_fill(tape, node->region));
     Backward pass = {.tape = tape_handle(tape),
                      .attributes = node->attributes,
                      .recorded = tape->backward_records,
@@ -170,7 +129,8 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     }
     for (size_t i = 0; parts && i < node->count; i++) {
         if (!status && parts[i].array.storage)
-            status = accumulate(tape, &node_at(tape, node->edges[i].variable)->pending, &parts[i]);
+            status = gradient_accumulate(tape, &node_at(tape, node->edges[i].variable)->pending,
+                                         &parts[i]);
         array_release(&parts[i].array);
     }
     if (status)
@@ -183,22 +143,21 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     return status;
 }
 
-static reel_status sweep(Tape *tape, int64_t output, const reel_backward_config *config) {
+static reel_status sweep(Tape *tape, const Pass *pass) {
     reel_status status = REEL_OK;
-    for (int64_t i = output; i >= 0; i--) {
+    for (int64_t i = pass->output; i >= 0; i--) {
         Node *node = node_at(tape, i);
         if (!node->pending.array.storage) continue;
-        if (node->needed && (node->leaf || (node->watched && !config->only.id)))
+        if (node->wanted)
             node->arrived = (Value){array_retain(&node->pending.array), node->pending.variable};
         if (!status && any_edge_is_needed(tape, node))
-            status = differentiate(tape, i, config->retain || config->record);
+            status = differentiate(tape, i, pass->retain || pass->record);
         array_release(&node->pending.array);
     }
     return status;
 }
 
-// Addition sends one array to both operands, but the caller may write to either's gradient.
-static reel_status make_writable(Tape *tape, Array *array) {
+reel_status gradient_make_writable(Tape *tape, Array *array) {
     if (is_writable(array)) return REEL_OK;
     Context *context = tape_context(tape, array_device(array));
     if (!context) return last_failure();
@@ -207,20 +166,6 @@ static reel_status make_writable(Tape *tape, Array *array) {
     array_release(array);
     *array = own;
     return REEL_OK;
-}
-
-// Adds what a sweep has found to the gradients, unless it failed.
-static reel_status deliver(Tape *tape, int64_t output, reel_status status) {
-    for (int64_t i = 0; i <= output; i++) {
-        Node *node = node_at(tape, i);
-        node->stale |= !status && node->spent && node->arrived.array.storage;
-        if (!status && node->arrived.array.storage && !node->gradient.array.storage)
-            status = make_writable(tape, &node->arrived.array);
-        if (!status && node->arrived.array.storage)
-            status = accumulate(tape, &node->gradient, &node->arrived);
-        array_release(&node->arrived.array);
-    }
-    return status;
 }
 
 // The pass starts from its own copy, so that no gradient shares the caller's storage.
@@ -240,7 +185,7 @@ static reel_status seed_of_one(Tape *tape, const Array *output, Value *seed) {
     if (array_count(output) != 1)
         return fail(REEL_ERROR_SHAPE,
                     "the output %s is not one number: reduce it, with reel_mean say, or give its "
-                    "gradient to reel_backward_with",
+                    "gradient in the config",
                     SHAPE_TEXT(&output->shape));
     Context *context = tape_context(tape, array_device(output));
     if (!context) return last_failure();
@@ -249,62 +194,57 @@ static reel_status seed_of_one(Tape *tape, const Array *output, Value *seed) {
     return array_fill(context, &seed->array, (Scalar){.real = 1});
 }
 
-static reel_status start(Tape *tape, Tensor *output, const reel_backward_config *config,
-                         int64_t *variable, Value *seed) {
-    TRY(CHECK_RESERVED(config));
-    TRY(tape_variable(tape, output, "the output", true, variable));
-    if (*variable == NO_VARIABLE)
-        return fail(REEL_ERROR_STATE, "the output has no gradient to send back: %s",
-                    tape->settings.record == REEL_OFF
-                        ? "this tape does not record (make one with REEL_TRAIN)"
-                        : "it depends on no trainable parameter or watched tensor, or was made "
-                          "while the tape was paused");
-    TRY(mark_needed(tape, *variable, config->only));
-    if (!config->gradient.id) return seed_of_one(tape, &output->array, seed);
-    Tensor *given = tensor_acquire(config->gradient, "config.gradient");
+static reel_status make_seed(Tape *tape, const Pass *pass, const Array *output, Value *seed) {
+    if (!pass->gradient.id) return seed_of_one(tape, output, seed);
+    Tensor *given = tensor_acquire(pass->gradient, "config.gradient");
     if (!given) return last_failure();
-    const reel_status status = seed_from(tape, &output->array, given, config->record, seed);
+    const reel_status status = seed_from(tape, output, given, pass->record, seed);
     object_release(given);
     return status;
 }
 
-static reel_status backward(Tape *tape, reel_tensor handle, const reel_backward_config *config) {
-    if (!tape) return last_failure();
+reel_status backward_begin(Tape *tape, reel_tensor output, bool may_be_constant, Pass *pass) {
     if (tape->in_backward) return fail(REEL_ERROR_STATE, "a backward pass is already running");
-    Tensor *output = tensor_acquire(handle, "the output");
-    if (!output) return last_failure();
-    int64_t variable = NO_VARIABLE;
-    Value seed = {0};
-    reel_status status = start(tape, output, config, &variable, &seed);
-    object_release(output);
-    // A recorded pass is part of a forward one, whose own backward pass is scaled.
-    const bool scaled = tape->settings.precision == REEL_MIXED_FLOAT16 && !config->record &&
-                        seed.array.dtype != REEL_FLOAT64;
-    if (!status && scaled) status = scale_seed(tape, &seed.array);
-    if (status) {
-        array_release(&seed.array);
-        return status;
-    }
-    node_at(tape, variable)->pending = seed;
-    tape->in_backward = true;
-    tape->backward_records = config->record;
-    status = sweep(tape, variable, config);
-    if (!status && scaled) status = unscale_arrived(tape);
-    status = deliver(tape, variable, status);
-    tape->in_backward = tape->backward_records = false;
+    if (tape->region) return fail(REEL_ERROR_STATE, "a recomputed module cannot take gradients");
+    Tensor *tensor = tensor_acquire(output, "the output");
+    if (!tensor) return last_failure();
+    int64_t variable;
+    reel_status status = tape_variable(tape, tensor, "the output", true, &variable);
+    if (!status) pass->output = variable;
+    if (!status && pass->output == NO_VARIABLE && !may_be_constant)
+        status = fail(REEL_ERROR_STATE, "the output has no gradient to send back: %s",
+                      tape->settings.record == REEL_OFF
+                          ? "this tape does not record (make one with REEL_TRAIN)"
+                          : "it depends on no trainable parameter or watched tensor, or was made "
+                            "while the tape was paused");
+    if (!status && pass->output != NO_VARIABLE)
+        status = make_seed(tape, pass, &tensor->array, &pass->seed);
+    object_release(tensor);
     return status;
 }
 
-reel_status reel_backward(reel_tape handle, reel_tensor loss) {
-    Tape *tape = tape_enter(handle);
-    return tape_finish(tape, __func__, backward(tape, loss, &(reel_backward_config){0}));
+reel_status backward_run(Tape *tape, Pass *pass) {
+    // A recorded pass is part of a forward one, whose own backward pass is scaled.
+    const bool scaled = tape->settings.precision == REEL_MIXED_FLOAT16 && !pass->record &&
+                        pass->seed.array.dtype != REEL_FLOAT64;
+    if (scaled) TRY(scale_seed(tape, &pass->seed.array));
+    for (int64_t i = 0; i <= pass->output; i++) {
+        Node *node = node_at(tape, i);
+        node->needed = node->wanted || any_edge_is_needed(tape, node);
+    }
+    node_at(tape, pass->output)->pending = pass->seed;
+    pass->seed = (Value){0};
+    tape->in_backward = true;
+    tape->backward_records = pass->record;
+    TRY(sweep(tape, pass));
+    return scaled ? unscale_arrived(tape) : REEL_OK;
 }
 
-reel_status reel_backward_with(reel_tape handle, reel_tensor output,
-                               const reel_backward_config *config) {
-    Tape *tape = tape_enter(handle);
-    return tape_finish(tape, __func__,
-                       backward(tape, output, config ? config : &(reel_backward_config){0}));
+void backward_end(Tape *tape, Pass *pass) {
+    array_release(&pass->seed.array);
+    if (pass->output == NO_VARIABLE) return;
+    for (int64_t i = 0; i <= pass->output; i++) array_release(&node_at(tape, i)->arrived.array);
+    tape->in_backward = tape->backward_records = false;
 }
 
 const Array *backward_array(reel_tensor handle) {

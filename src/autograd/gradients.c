@@ -1,5 +1,7 @@
-// Asking for gradients, and getting at them.
-#include "autograd/record.h"
+// The gradients that a tape holds: asking for them, adding to them, and getting at them.
+#include "autograd/backward.h"
+
+#include "core/state.h"
 
 static reel_status watch(Tape *tape, Tensor *tensor) {
     if (!dtype_is_float(tensor->array.dtype))
@@ -21,6 +23,64 @@ reel_status reel_watch(reel_tape handle, reel_tensor watched) {
     const reel_status status = tensor ? watch(tape, tensor) : last_failure();
     object_release(tensor);
     return tape_finish(tape, __func__, status);
+}
+
+static reel_status mark_parameters_of(Tape *tape, reel_module module) {
+    void *object = object_acquire(module.id, KIND_MODULE, "config.only");
+    if (!object) return last_failure();
+    StateList list = {0};
+    const reel_status status = state_list(object, &list);
+    for (size_t i = 0; i < list.items.count; i++) {
+        const Tensor *tensor = list.items.items[i].tensor;
+        const int64_t *leaf = tensor ? map_find(&tape->leaves, tensor->object.id) : NULL;
+        if (leaf) tape->nodes.items[*leaf]->wanted = tensor_is_trainable(tensor);
+    }
+    state_list_free(&list);
+    object_release(object);
+    return status;
+}
+
+// Adds what a pass has found to the gradients.
+static reel_status deliver(Tape *tape, int64_t output) {
+    for (int64_t i = 0; i <= output; i++) {
+        Node *node = tape->nodes.items[i];
+        if (!node->arrived.array.storage) continue;
+        node->stale |= node->spent;
+        if (!node->gradient.array.storage) TRY(gradient_make_writable(tape, &node->arrived.array));
+        TRY(gradient_accumulate(tape, &node->gradient, &node->arrived));
+    }
+    return REEL_OK;
+}
+
+static reel_status add_gradients(Tape *tape, Pass *pass, reel_module only) {
+    for (int64_t i = 0; i <= pass->output; i++) {
+        Node *node = tape->nodes.items[i];
+        node->wanted =
+            !only.id && (node->watched || (node->leaf && tensor_is_trainable(node->leaf)));
+    }
+    if (only.id) TRY(mark_parameters_of(tape, only));
+    TRY(backward_run(tape, pass));
+    return deliver(tape, pass->output);
+}
+
+static reel_status backward(reel_tape handle, const char *caller, reel_tensor output,
+                            const reel_backward_config *config) {
+    Tape *tape = tape_enter(handle);
+    Pass pass = {config->gradient, config->retain, config->record, NO_VARIABLE};
+    reel_status status = tape ? CHECK_RESERVED(config) : last_failure();
+    if (!status) status = backward_begin(tape, output, false, &pass);
+    if (!status) status = add_gradients(tape, &pass, config->only);
+    backward_end(tape, &pass);
+    return tape_finish(tape, caller, status);
+}
+
+reel_status reel_backward(reel_tape tape, reel_tensor loss) {
+    return backward(tape, __func__, loss, &(reel_backward_config){0});
+}
+
+reel_status reel_backward_with(reel_tape tape, reel_tensor output,
+                               const reel_backward_config *config) {
+    return backward(tape, __func__, output, config ? config : &(reel_backward_config){0});
 }
 
 // The node that holds a parameter's or watched tensor's gradient; or NULL with an error.

@@ -41,14 +41,38 @@ reel_status tape_variable(Tape *tape, Tensor *tensor, const char *role, bool cre
     return REEL_OK;
 }
 
-static Saved save(const Array *array, bool keep) {
+Saved saved_from(const Array *array, bool keep) {
     if (keep && array->storage)
         return (Saved){array_retain(array), atomic_load(&array->storage->version)};
     return (Saved){.array = {.shape = array->shape, .dtype = array->dtype}};
 }
 
+reel_status tape_restore(Tape *tape, const Saved *saved, int64_t variable, const char *role,
+                         reel_tensor *handle) {
+    if (!saved->array.storage) return REEL_OK;
+    if (atomic_load(&saved->array.storage->version) != saved->version)
+        return fail(REEL_ERROR_STATE,
+                    "%s %s has been changed since the forward pass, by a write or an optimiser's "
+                    "step: run backward before that",
+                    role, SHAPE_TEXT(&saved->array.shape));
+    *handle = tape_publish(tape, &(Value){saved->array, variable});
+    return handle->id ? REEL_OK : last_failure();
+}
+
+void node_save(Node *node, const Call *call, bool values) {
+    if (node->operation->attribute_bytes)
+        memcpy(node->attributes, call->attributes, node->operation->attribute_bytes);
+    for (size_t i = 0; i < call->count; i++) {
+        const Operand *operand = &call->operands[i];
+        node->edges[i].saved = saved_from(&operand->array, values && operand->keep);
+    }
+    node->output = saved_from(&call->output, values && call->keep_output);
+    for (int i = 0; i < MAX_EXTRAS; i++) node->extras[i] = saved_from(&call->extras[i], values);
+}
+
 reel_status tape_record(Tape *tape, const Operation *operation, const Call *call,
                         int64_t *variable) {
+    if (tape->rerunning) return region_refill(tape, operation, call, variable);
     const char *place;
     TRY(tape_place(tape, &place));
     Node *node = append_node(tape, call->count, operation->attribute_bytes);
@@ -56,15 +80,12 @@ reel_status tape_record(Tape *tape, const Operation *operation, const Call *call
     node->operation = operation;
     node->place = place;
     node->device = call->context->device;
-    if (operation->attribute_bytes)
-        memcpy(node->attributes, call->attributes, operation->attribute_bytes);
+    node->region = tape->region;
     for (size_t i = 0; i < call->count; i++) {
         const Operand *operand = &call->operands[i];
-        node->edges[i] = (Edge){save(&operand->array, operand->keep),
-                                operand->needs_gradient ? operand->variable : NO_VARIABLE};
+        node->edges[i].variable = operand->needs_gradient ? operand->variable : NO_VARIABLE;
     }
-    node->output = save(&call->output, call->keep_output);
-    for (int i = 0; i < MAX_EXTRAS; i++) node->extras[i] = save(&call->extras[i], true);
+    node_save(node, call, !tape->region);
     *variable = (int64_t)tape->nodes.count - 1;
     return REEL_OK;
 }
@@ -95,4 +116,5 @@ void tape_clear_record(Tape *tape, bool keep_gradients) {
         object_release(node->leaf);
         memory_free(node);
     }
+    tape_clear_regions(tape);
 }

@@ -24,18 +24,22 @@ typedef struct {
     int64_t variable;
 } Edge;
 
+typedef struct Region Region; // see recompute.h
+
 // A variable is a node's index. A node's operands all come before it.
 typedef struct Node {
     const Operation *operation; // NULL for a leaf
     Tensor *leaf;               // a parameter or a watched input
     const char *place;          // the module that ran it, or NULL
+    Region *region;             // if its values have to be recomputed
     reel_device device;
     bool watched, used_up;
     bool spent;     // an optimiser has applied its gradient...
     bool stale;     // ...and a backward pass has added to that
-    bool needed;    // in the current backward pass
+    bool wanted;    // the current backward pass is to find its gradient...
+    bool needed;    // ...or one that it leads to
     Value pending;  // the gradient that has reached it in that pass
-    Value arrived;  // the same once it is complete, for a leaf or a watched result
+    Value arrived;  // the same once it is complete, if it is wanted
     Value gradient; // of a leaf or a watched result, over all passes
     Saved output, extras[MAX_EXTRAS];
     void *attributes;
@@ -83,6 +87,9 @@ struct Tape {
     const Node *differentiating; // whose backward rule is running
     bool in_backward, backward_records;
     Stepping *stepping;
+    Region *regions; // the latest
+    Region *region;  // that is running...
+    bool rerunning;  // ...for the second time
 
     // Random numbers.
     int64_t step, next_step;
@@ -116,10 +123,34 @@ reel_status tape_leaf(Tape *tape, Tensor *tensor, int64_t *variable);
 reel_status tape_record(Tape *tape, const Operation *operation, const Call *call,
                         int64_t *variable);
 
+Saved saved_from(const Array *array, bool keep);
+
+// Makes a result of a saved value, if it was kept. One that has changed since is an error.
+reel_status tape_restore(Tape *tape, const Saved *saved, int64_t variable, const char *role,
+                         reel_tensor *handle);
+
+// Notes a call's attributes and shapes and, with `values`, what its backward rule reads.
+void node_save(Node *node, const Call *call, bool values);
 void node_release_saved(Node *node);
 
 // Frees the nodes, all or all but those of parameters that have a gradient.
 void tape_clear_record(Tape *tape, bool keep_gradients);
+
+// ---- recompute.c
+
+// While a region is running.
+void region_note_weight(Region *region, uint64_t version);
+reel_status region_note_key(Region *region, RandomKey key);
+
+// The second time, in place of drawing a key and of recording.
+reel_status region_repeat_key(Region *region, RandomKey *key);
+reel_status region_refill(Tape *tape, const Operation *operation, const Call *call,
+                          int64_t *variable);
+
+// In a backward pass: gives a region's nodes their values, unless they have them.
+reel_status region_fill(Tape *tape, Region *region);
+
+void tape_clear_regions(Tape *tape);
 
 // ---- scope.c
 

@@ -109,6 +109,7 @@ reel_status tape_count_draw(Tape *tape, uint64_t stream, int64_t *use) {
 
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
     TRY(trace_random_draw());
+    if (tape->rerunning) return region_repeat_key(tape->region, key);
     uint64_t stream = random_derive_text(tape->settings.seed, name ? name : "");
     for (const Scope *scope = module_at(tape->scope); scope; scope = module_at(scope->outer)) {
         if (scope->name) stream = random_derive_text(stream, scope->name);
@@ -117,7 +118,7 @@ reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
     TRY(tape_count_draw(tape, stream, &use));
     TRY(tape_note_draw(tape, stream));
     *key = (RandomKey){random_derive(stream, (uint64_t)use), (uint64_t)tape->step};
-    return REEL_OK;
+    return tape->region ? region_note_key(tape->region, *key) : REEL_OK;
 }
 
 void tape_begin(Tape *tape, Scope *scope) {
@@ -128,6 +129,7 @@ void tape_begin(Tape *tape, Scope *scope) {
 }
 
 reel_status tape_defer(Tape *tape, const Deferred *deferred) {
+    if (tape->rerunning) return REEL_OK; // it was done the first time
     TRY(VECTOR_RESERVE(tape->deferred, 1));
     for (size_t i = 0; i < REEL_COUNT(deferred->arrays); i++) array_retain(&deferred->arrays[i]);
     VECTOR_PUSH(tape->deferred, *deferred);

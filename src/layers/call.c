@@ -1,5 +1,6 @@
 #include "layers/call.h"
 
+#include "autograd/recompute.h"
 #include "core/memory.h"
 
 #include <string.h>
@@ -41,6 +42,24 @@ static reel_status run_forward(const ModuleCall *call) {
     return call->observer ? call->observer->called(call->observer, call) : REEL_OK;
 }
 
+static reel_status run(ModuleCall *call, const char *name);
+
+static reel_status run_again(Tape *tape, const Work *work, const reel_tensor *inputs,
+                             reel_tensor *outputs) {
+    ModuleCall call = {tape_handle(tape), (Module *)work->owner, inputs,        work->input_count,
+                       outputs,           work->output_count,    work->variant, tape};
+    return run(&call, "recomputed");
+}
+
+static reel_status run_forgetting(const ModuleCall *call) {
+    const Work work = {run_again, &call->self->object, call->without_activation, call->input_count,
+                       call->output_count};
+    TRY(tape_recompute_begin(call->entered, &work, call->inputs));
+    const reel_status status = run_forward(call);
+    tape_recompute_end(call->entered);
+    return status;
+}
+
 // The likeliest cause of a device error is a tensor that was added after the model had been moved.
 static void name_stray_tensor(const ModuleCall *call) {
     const uint64_t cause = error_id();
@@ -60,7 +79,8 @@ static reel_status run(ModuleCall *call, const char *name) {
     call->depth = innermost ? innermost->depth + 1 : 1;
     innermost = call;
     tape_begin(call->entered, &scope);
-    reel_status status = run_forward(call);
+    const bool forgets = call->self->recomputed && tape_can_recompute(call->entered);
+    reel_status status = forgets ? run_forgetting(call) : run_forward(call);
     if (status == REEL_ERROR_DEVICE && reel_last_status() == status && !call->path) {
         tape_fail(call->entered, NULL);
         name_stray_tensor(call);

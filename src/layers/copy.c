@@ -106,6 +106,7 @@ static Module *clone_module(Clones *clones, const Module *original) {
     if (!copy) return NULL;
     copy->frozen_statistics = original->frozen_statistics;
     copy->settled = original->settled;
+    copy->recomputed = original->recomputed;
     if (original->name) copy->name = memory_copy_text(original->name);
     if (original->name && !copy->name) return NULL;
     for (const Member *member = original->members; member; member = member->next) {

@@ -57,6 +57,7 @@ struct Module {
     Child *children;
     Member *members;
     bool frozen_statistics; // a BatchNorm's
+    bool recomputed;        // see reel_module_recompute()
     bool settled;           // it has been initialised or loaded
     uint64_t failure;       // a failed id, if adding to it failed before that
 };

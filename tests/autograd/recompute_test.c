@@ -1,0 +1,105 @@
+#include "support/modules.h"
+#include "support/shared_tape.h"
+
+static reel_module block(void) {
+    const reel_conv_config conv = {.kernel = {3, 3}, .same = true, .activation = {REEL_GELU}};
+    return reel_skip_new(reel_chain(reel_conv_new(4, 4, &conv), reel_batch_norm_new(4, NULL),
+                                    reel_dropout_new(0.25), reel_conv_new(4, 4, &conv)),
+                         NULL);
+}
+
+static reel_module network(bool recompute) {
+    const reel_conv_config relu = {.kernel = {1, 1}, .activation = {REEL_RELU}};
+    const reel_module shared = block();
+    const reel_module model =
+        prepared(reel_chain(block(), reel_module_share(shared), shared, reel_conv_new(4, 4, &relu),
+                            reel_max_pool_new(&(reel_pool_config){.kernel = {2, 2}})),
+                 1);
+    static const char *const paths[] = {"0", "0.body.0", "1", "3"};
+    for (size_t i = 0; i < REEL_COUNT(paths); i++)
+        ASSERT_OK(reel_module_recompute(model, paths[i], recompute));
+    return model;
+}
+
+typedef struct {
+    reel_module model;
+    reel_optimizer optimizer;
+    bool penalty;
+} Training;
+
+static reel_status train(reel_tape on, const reel_tensor *in, reel_tensor *loss, void *user) {
+    const Training *training = user;
+    if (reel_watch(on, in[0])) return reel_last_status();
+    *loss = reel_mean(on, reel_forward(on, training->model, in[0]), REEL_ALL_AXES, false);
+    if (training->penalty) {
+        const reel_tensor slope = reel_grad(on, *loss, in[0], &(reel_grad_config){.record = true});
+        *loss = reel_sum(on, reel_square(on, slope), REEL_ALL_AXES, false);
+    }
+    const reel_status status = reel_backward(on, *loss);
+    return status ? status : reel_optimizer_step(training->optimizer, on);
+}
+
+static uint64_t hash_after_training(bool recompute, bool penalty, reel_precision precision) {
+    Training training = {network(recompute), .penalty = penalty};
+    training.optimizer = reel_sgd_new(training.model, 0.5, NULL);
+    const reel_tape own = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.precision = precision});
+    const reel_step step = reel_step_new(train, &training, 1, 1, NULL);
+    const uint64_t before = tensor_hash(reel_module_tensor(training.model, "0.body.0.weight"));
+    for (uint64_t i = 0; i < 4; i++) {
+        reel_tensor x = noise(own, REEL_SHAPE(2, 4, 4, 4), i), loss;
+        ASSERT_OK(reel_step_run(step, own, &x, 1, &loss, 1));
+        ASSERT_OK(reel_tape_reset(own));
+    }
+    ck_assert_uint_ne(tensor_hash(reel_module_tensor(training.model, "0.body.0.weight")), before);
+    const uint64_t hash = module_hash(training.model);
+    reel_step_free(step);
+    reel_tape_free(own);
+    reel_optimizer_free(training.optimizer);
+    reel_module_free(training.model);
+    return hash;
+}
+
+START_TEST(training_is_the_same_bit_for_bit) {
+    const reel_precision precision = _i == 2 ? REEL_MIXED_BFLOAT16 : REEL_FULL_PRECISION;
+    ck_assert_uint_eq(hash_after_training(true, _i == 1, precision),
+                      hash_after_training(false, _i == 1, precision));
+}
+END_TEST
+
+START_TEST(only_the_input_is_kept) {
+    const reel_module model = prepared(block(), 1);
+    const reel_tensor x = noise(tape, REEL_SHAPE(2, 4, 8, 8), 1);
+    ASSERT_OK(reel_module_recompute(model, NULL, true));
+    const reel_module clone = reel_module_clone(model);
+    const int64_t before = reel_memory_in_use(test_device());
+    const reel_tensor y = reel_forward(tape, clone, x);
+    ck_assert_int_le(reel_memory_in_use(test_device()) - before, 2 * 4 * 8 * 8 * 4 + 512);
+    reel_module_free(model);
+    reel_module_free(clone);
+    ASSERT_OK(reel_backward(tape, total(y)));
+}
+END_TEST
+
+START_TEST(a_change_before_the_backward_pass_is_an_error) {
+    const reel_module model = prepared(block(), 1);
+    ASSERT_OK(reel_module_recompute(model, NULL, true));
+    const reel_tensor x = noise(tape, REEL_SHAPE(2, 4, 3, 3), 1);
+    const reel_tensor loss = total(reel_forward(tape, model, x));
+    if (_i == 0) ASSERT_OK(reel_assign(x, reel_neg(tape, x)));
+    if (_i == 1)
+        ASSERT_OK(reel_assign(reel_module_tensor(model, "body.0.bias"), ones(REEL_SHAPE(4))));
+    if (_i == 2) ASSERT_OK(reel_module_freeze(model, "body.0"));
+    if (_i == 3) ASSERT_OK(reel_module_replace(model, "body.2", reel_softmax_new(1)));
+    ASSERT_FAILS(reel_backward(tape, loss), REEL_ERROR_STATE,
+                 _i < 2 ? "changed since" : "other work");
+    ASSERT_FAILS(reel_module_recompute(model, "head", true), REEL_ERROR_NOT_FOUND, "head");
+    reel_module_free(model);
+}
+END_TEST
+
+TESTS {
+    tcase_add_checked_fixture(tests, open_tape, close_tape);
+    tcase_add_loop_test(tests, training_is_the_same_bit_for_bit, 0, 3);
+    tcase_add_test(tests, only_the_input_is_kept);
+    tcase_add_loop_test(tests, a_change_before_the_backward_pass_is_an_error, 0, 4);
+}
