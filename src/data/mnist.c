@@ -2,7 +2,7 @@
 #include "core/memory.h"
 #include "data/dataset.h"
 #include "io/file.h"
-#include "io/idx.h"
+#include "io/stored.h"
 #include "tensor/transfer.h"
 
 #include <errno.h>
@@ -95,7 +95,10 @@ static reel_status find_parts(Reading *reading) {
 
 static reel_status read_part(Context *cpu, Part *part, bool takes_int64, const char *expected) {
     const Array *array = &part->array;
-    reel_status status = idx_read(cpu, part->path, &part->array);
+    StoredArray stored;
+    reel_status status = stored_open(part->path, idx_read_header, &stored);
+    if (!status) status = stored_read(cpu, &stored, &part->array);
+    stream_close(&stored.stream);
     if (!status && (array->shape.rank != part->rank ||
                     !(array->dtype == REEL_UINT8 || (takes_int64 && array->dtype == REEL_INT64))))
         status =

@@ -20,6 +20,9 @@ reel_status file_open(const char *path, int *descriptor, size_t *bytes);
 // Reads exactly `bytes` bytes.
 reel_status file_read(int descriptor, void *data, size_t bytes);
 
+// The same from an offset, leaving the position alone, so that threads may share a descriptor.
+reel_status file_read_at(int descriptor, size_t offset, void *data, size_t bytes);
+
 // Puts a file with these contents in place of `path`, or of the file that it links to: durably, and
 // whole or not at all.
 reel_status file_replace(const char *path, const void *data, size_t bytes);
@@ -27,5 +30,8 @@ reel_status file_replace(const char *path, const void *data, size_t bytes);
 // Raises "this is not <wanted>", and says what the file is instead if its first bytes tell.
 enum { SIGNATURE_BYTES = 32 };
 reel_status fail_file_kind(const char *wanted, const void *start, size_t bytes);
+
+// What a file that starts so looks like, such as "a zip archive"; or NULL.
+const char *file_kind(const void *start, size_t bytes);
 
 #endif
