@@ -25,7 +25,9 @@ file(GENERATE OUTPUT suites.inc CONTENT "${suites}")
 add_executable(reel-tests ${sources})
 target_include_directories(reel-tests PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(reel-tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(reel-tests PRIVATE reel_internals PkgConfig::CHECK)
+# Nothing else draws in the tables of kernels that a back end refers to weakly.
+target_link_libraries(reel-tests PRIVATE -Wl,--whole-archive reel_internals -Wl,--no-whole-archive
+                      PkgConfig::CHECK)
 if("programs" IN_LIST folders)
   add_dependencies(reel-tests examples reel-replay reel-bench)
 endif()

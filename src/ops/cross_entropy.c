@@ -100,17 +100,6 @@ static reel_tensor fused_gradient(Backward *pass) {
     return backward_result(pass, status, &out);
 }
 
-// 0, 1, 2 and so on, by doubling, since a captured step can take nothing from the host.
-static reel_tensor class_numbers(const Backward *pass, int64_t classes) {
-    const reel_tape tape = pass->tape;
-    reel_tensor numbers = reel_full(tape, REEL_SHAPE(1), 0, REEL_FLOAT64, pass->context->device);
-    for (int64_t count = 1; count < classes; count *= 2) {
-        const reel_tensor halves[] = {numbers, reel_add_scalar(tape, numbers, (double)count)};
-        numbers = reel_concat(tape, halves, 2, 0);
-    }
-    return reel_cast(tape, reel_slice(tape, numbers, 0, 0, classes, 1), REEL_INT64);
-}
-
 // The target t of tensor/backend.h, over the divisor. Ignored rows are zero even if that is.
 static reel_tensor scaled_target(const Backward *pass, const reel_shape *per_row) {
     const reel_cross_entropy_config *config = pass->attributes;
@@ -118,7 +107,8 @@ static reel_tensor scaled_target(const Backward *pass, const reel_shape *per_row
     const int64_t classes = pass->operands[LOGITS].shape.size[1];
     const reel_dtype wide = reel_tensor_dtype(pass->extras[0]);
     const reel_tensor labels = reel_reshape(tape, pass->operands[LABELS].value, *per_row);
-    const reel_tensor numbers = along_channels(tape, class_numbers(pass, classes), per_row->rank);
+    const reel_tensor numbers =
+        along_channels(tape, count_up(tape, classes, pass->context->device), per_row->rank);
     reel_tensor t = reel_cast(tape, reel_compare(tape, labels, REEL_EQUAL, numbers), wide);
     // Only an ignored label can fail to be a class, or be one and not count.
     reel_tensor counted = reel_sum(tape, t, REEL_AXES(1), true);

@@ -4,7 +4,9 @@
 #include "autograd/operation.h"
 #include "ops/arithmetic.h"
 
+#include <reel/create.h>
 #include <reel/reduce.h>
+#include <reel/shape.h>
 
 reel_status check_reduction(reel_reduction reduction) {
     if ((size_t)reduction <= REEL_REDUCE_NONE) return REEL_OK;
@@ -15,6 +17,16 @@ reel_status check_logits(const reel_shape *shape) {
     if (shape->rank >= 2 && shape->size[1] > 0) return REEL_OK;
     return fail(REEL_ERROR_SHAPE, "the logits must be [batch, classes, ...], not %s",
                 SHAPE_TEXT(shape));
+}
+
+// By doubling, since a captured step can take nothing from the host.
+reel_tensor count_up(reel_tape tape, int64_t end, reel_device device) {
+    reel_tensor numbers = reel_full(tape, REEL_SHAPE(1), 0, REEL_FLOAT64, device);
+    for (int64_t count = 1; count < end; count *= 2) {
+        const reel_tensor halves[] = {numbers, reel_add_scalar(tape, numbers, (double)count)};
+        numbers = reel_concat(tape, halves, 2, 0);
+    }
+    return reel_cast(tape, reel_slice(tape, numbers, 0, 0, end, 1), REEL_INT64);
 }
 
 typedef struct {
