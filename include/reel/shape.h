@@ -12,6 +12,12 @@ REEL_API reel_tensor reel_reshape(reel_tape tape, reel_tensor x, reel_shape shap
 // Merges the axes from `first_axis` to the last into one.
 REEL_API reel_tensor reel_flatten(reel_tape tape, reel_tensor x, int first_axis);
 
+// A view without `axis`, whose size must be 1.
+REEL_API reel_tensor reel_squeeze(reel_tape tape, reel_tensor x, int axis);
+
+// A view with a new axis of size 1, which is `axis` of the result.
+REEL_API reel_tensor reel_unsqueeze(reel_tape tape, reel_tensor x, int axis);
+
 // A view whose axis i is x's axis order.axis[i].
 REEL_API reel_tensor reel_permute(reel_tape tape, reel_tensor x, reel_axes order);
 
@@ -32,6 +38,17 @@ REEL_API reel_tensor reel_select(reel_tape tape, reel_tensor x, int axis, int64_
 
 // Joins one or more tensors that differ only in their size along `axis`.
 REEL_API reel_tensor reel_concat(reel_tape tape, const reel_tensor *parts, size_t count, int axis);
+
+// Joins one or more tensors of one shape along a new axis, which is `axis` of the result.
+REEL_API reel_tensor reel_stack(reel_tape tape, const reel_tensor *parts, size_t count, int axis);
+
+// Cuts x along `axis` into `count` views, whose `sizes` add up to its own. With NULL they are
+// equal. On failure `parts` holds failed handles.
+REEL_API reel_status reel_split_along(reel_tape tape, reel_tensor x, int axis, const int64_t *sizes,
+                                      reel_tensor *parts, size_t count);
+
+// The elements in reverse order along some axes, or REEL_ALL_AXES.
+REEL_API reel_tensor reel_flip(reel_tape tape, reel_tensor x, reel_axes axes);
 
 // To another dtype. Floats become integers by dropping the fraction, clamped to the dtype's
 // range, with NaN as 0; int64 is clamped to uint8; whatever is not zero is true.

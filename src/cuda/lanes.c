@@ -5,8 +5,8 @@
 
 reel_status cuda_reduce(Context *context, const Lanes *lanes, reel_dtype dtype, ReduceKind kind,
                         Buffer out, Buffer x) {
-    const bool packed = kind != REDUCE_MAX && kind != REDUCE_ARGMAX &&
-                        lanes->inner % PACK_WIDTH(dtype) == 0 && is_aligned(x, PACK_BYTES);
+    const bool packed =
+        !is_search(kind) && lanes->inner % PACK_WIDTH(dtype) == 0 && is_aligned(x, PACK_BYTES);
     ReduceLaunch launch = {.kind = kind, .length = lanes->length, .out = out, .x = x};
     return launch_reduction(context, reduce_kernels(dtype, kind, packed), *lanes,
                             packed ? PACK_WIDTH(dtype) : 1, &launch.teams);
@@ -25,11 +25,9 @@ reel_status cuda_softmax_gradient(Context *context, const Lanes *lanes, reel_dty
 }
 
 reel_status cuda_cross_entropy(Context *context, const CrossEntropyArguments *loss) {
-    Session *session;
-    TRY(session_of(context, &session));
-    session->may_fault = true;
-    CrossEntropyLaunch launch = {
-        .loss = *loss, .faulted = session->faulted, .record = session->record};
+    static const IndexNames names = {"cross_entropy", "label", "classes"};
+    CrossEntropyLaunch launch = {.loss = *loss};
+    TRY(session_faults(context, &names, &launch.faults));
     struct Block *block;
     TRY(services->scratch_allocate(context, (size_t)loss->rows * sizeof(double), &block,
                                    &launch.out));

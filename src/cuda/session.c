@@ -58,6 +58,14 @@ cudaStream_t context_stream(const Context *context, const Visit *visit) {
     return session && session->capturing ? session->capture_stream : visit->device->stream;
 }
 
+reel_status session_faults(Context *context, const IndexNames *names, Faults *faults) {
+    Session *session;
+    TRY(session_of(context, &session));
+    session->may_fault = true;
+    *faults = (Faults){session->faulted, session->record, names};
+    return REEL_OK;
+}
+
 Buffer context_faulted(const Context *context) {
     const Session *session = context->state;
     return session ? session->faulted : (Buffer){0};
@@ -103,7 +111,7 @@ reel_status cuda_check_faults(Context *context, bool wait) {
     session->fault_raised = true;
     const FaultRecord fault = *session->host_record;
     return fail(REEL_ERROR_ARGUMENT,
-                "cross_entropy: label %" PRId64 " at position %" PRId64
-                " is out of range for %" PRId64 " classes",
-                fault.label, fault.row, fault.classes);
+                "%s: %s %" PRId64 " at position %" PRId64 " is out of range for %" PRId64 " %s",
+                fault.names->operation, fault.names->item, fault.value, fault.position, fault.limit,
+                fault.names->unit);
 }

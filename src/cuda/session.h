@@ -6,11 +6,12 @@
 
 #include "cuda/device.h"
 #include "cuda/kernels/arguments.h"
+#include "tensor/indexing_kernels.h"
 
 typedef struct Session {
     struct Session *next_idle;
 
-    Buffer faulted, record; // as in CrossEntropyLaunch
+    Buffer faulted, record; // as in Faults
     volatile FaultRecord *host_record;
     bool may_fault, fault_raised;
 
@@ -32,6 +33,9 @@ reel_status session_visit(Context *context, Session **session, Visit *visit);
 
 // Where the context's kernels go.
 cudaStream_t context_stream(const Context *context, const Visit *visit);
+
+// For a kernel that may note a fault, which `names` describe.
+reel_status session_faults(Context *context, const IndexNames *names, Faults *faults);
 
 // The context's fault flag; absent if none of its kernels could have set one.
 Buffer context_faulted(const Context *context);

@@ -1,5 +1,6 @@
 #include "ops/reduce.h"
 
+#include "tensor/indexing_kernels.h"
 #include "tensor/transfer.h"
 
 #include <reel/shape.h>
@@ -49,15 +50,7 @@ reel_axes axes_except(int rank, int axis) {
     return axes;
 }
 
-typedef struct {
-    ReduceKind kind;
-    reel_axes axes;
-    bool keepdim, wide;
-    reel_shape kept; // the output's shape with keepdim
-    int64_t length;
-} Reduction;
-
-static reel_status axis_set(const reel_axes *axes, const reel_shape *shape, AxisSet *set) {
+reel_status axis_set(const reel_axes *axes, const reel_shape *shape, AxisSet *set) {
     *set = axes->count == -1 ? (1U << shape->rank) - 1 : 0;
     if (axes->count < -1 || axes->count > REEL_MAX_RANK)
         return fail(REEL_ERROR_ARGUMENT, "%d axes are listed", axes->count);
@@ -92,7 +85,7 @@ static reel_status reduce_forward(Call *call) {
     Lanes lanes;
     TRY(axis_set(&reduction->axes, &x->shape, &axes));
     TRY(call_lanes(call, 0, axes, &layout, &lanes));
-    if (lanes.length == 0 && (kind == REDUCE_MAX || kind == REDUCE_ARGMAX))
+    if (lanes.length == 0 && is_search(kind))
         return fail(REEL_ERROR_SHAPE, "the input %s has no elements along the axes to search",
                     SHAPE_TEXT(&x->shape));
     reduction->length = lanes.length;
@@ -100,16 +93,17 @@ static reel_status reduce_forward(Call *call) {
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (has(axes, axis)) reduction->kept.size[axis] = 1;
     }
-    call->operands[0].keep = call->keep_output = kind == REDUCE_MAX;
+    call->keep_output = finds_extreme(kind);
+    call->operands[0].keep = finds_extreme(kind) || kind == REDUCE_SUM_OF_SQUARES;
 
-    const reel_dtype dtype = kind == REDUCE_ARGMAX ? REEL_INT64 : dtype_wide(x->dtype);
+    const reel_dtype dtype = finds_position(kind) ? REEL_INT64 : dtype_wide(x->dtype);
     TRY(array_new(context, &reduction->kept, dtype, layout, out));
     if (!reduction->keepdim) drop_axes(out, axes);
     TRY(array_count(x) ? context->backend->reduce(context, &lanes, x->dtype, kind,
                                                   array_buffer(out), array_buffer(x))
                        : array_fill(context, out, (Scalar){kind == REDUCE_MEAN ? NAN : 0}));
-    call->wide_output = reduction->wide || (kind != REDUCE_MAX && call_is_mixed(call));
-    if (kind == REDUCE_ARGMAX || dtype == x->dtype || call->wide_output) return REEL_OK;
+    call->wide_output = reduction->wide || (!finds_extreme(kind) && call_is_mixed(call));
+    if (finds_position(kind) || dtype == x->dtype || call->wide_output) return REEL_OK;
     Array wide = *out;
     const reel_status status = array_clone(context, &wide, x->dtype, layout_of(&wide), out);
     array_release(&wide);
@@ -121,12 +115,16 @@ static reel_status reduce_backward(Backward *pass) {
     const reel_tape tape = pass->tape;
     BackwardOperand *x = &pass->operands[0];
     reel_tensor g = reel_reshape(tape, pass->gradient, reduction->kept);
-    if (reduction->kind == REDUCE_MAX) {
-        const reel_tensor largest = reel_reshape(tape, pass->output, reduction->kept);
-        const reel_tensor ties = reel_cast(tape, reel_compare(tape, x->value, REEL_EQUAL, largest),
+    if (finds_extreme(reduction->kind)) {
+        const reel_tensor extreme = reel_reshape(tape, pass->output, reduction->kept);
+        const reel_tensor ties = reel_cast(tape, reel_compare(tape, x->value, REEL_EQUAL, extreme),
                                            reel_tensor_dtype(x->value));
         const reel_tensor count = reel_sum(tape, ties, reduction->axes, true);
         x->gradient = reel_mul(tape, ties, reel_div(tape, g, count));
+        return REEL_OK;
+    }
+    if (reduction->kind == REDUCE_SUM_OF_SQUARES) {
+        x->gradient = reel_mul(tape, x->value, reel_mul_scalar(tape, g, 2));
         return REEL_OK;
     }
     if (reduction->kind == REDUCE_MEAN) g = reel_div_scalar(tape, g, (double)reduction->length);
@@ -156,10 +154,24 @@ reel_tensor reel_max(reel_tape tape, reel_tensor x, reel_axes axes, bool keepdim
     return RUN(tape, &reduce, (&(Reduction){REDUCE_MAX, axes, keepdim}), x);
 }
 
+reel_tensor reel_min(reel_tape tape, reel_tensor x, reel_axes axes, bool keepdim) {
+    return RUN(tape, &reduce, (&(Reduction){REDUCE_MIN, axes, keepdim}), x);
+}
+
+reel_tensor sum_of_squares(reel_tape tape, reel_tensor x, reel_axes axes, bool keepdim) {
+    return RUN(tape, &reduce, (&(Reduction){REDUCE_SUM_OF_SQUARES, axes, keepdim}), x);
+}
+
+#define FINDS_POSITION                                                                             \
+    .operands = {{"the input", OPERAND_ANY}}, .attribute_bytes = sizeof(Reduction),                \
+    .forward = reduce_forward
+
 reel_tensor reel_argmax(reel_tape tape, reel_tensor x, int axis, bool keepdim) {
-    static const Operation argmax = {.name = "argmax",
-                                     .operands = {{"the input", OPERAND_ANY}},
-                                     .attribute_bytes = sizeof(Reduction),
-                                     .forward = reduce_forward};
+    static const Operation argmax = {"argmax", FINDS_POSITION};
     return RUN(tape, &argmax, (&(Reduction){REDUCE_ARGMAX, REEL_AXES(axis), keepdim}), x);
+}
+
+reel_tensor reel_argmin(reel_tape tape, reel_tensor x, int axis, bool keepdim) {
+    static const Operation argmin = {"argmin", FINDS_POSITION};
+    return RUN(tape, &argmin, (&(Reduction){REDUCE_ARGMIN, REEL_AXES(axis), keepdim}), x);
 }

@@ -63,6 +63,49 @@ reel_tensor reel_flatten(reel_tape tape, reel_tensor x, int first_axis) {
     return RUN(tape, &flatten, &first_axis, x);
 }
 
+static reel_tensor compose_squeeze(reel_tape tape, const Call *call) {
+    reel_shape shape = call->operands[0].array.shape;
+    int axis;
+    if (resolve_axis(*(const int *)call->attributes, &shape, &axis)) return REEL_NONE;
+    if (shape.size[axis] != 1) {
+        reel_fail(REEL_ERROR_SHAPE, "axis %d of the input %s does not have size 1", axis,
+                  SHAPE_TEXT(&shape));
+        return REEL_NONE;
+    }
+    for (shape.rank--; axis < shape.rank; axis++) shape.size[axis] = shape.size[axis + 1];
+    shape.size[shape.rank] = 0;
+    return reel_reshape(tape, call->operands[0].handle, shape);
+}
+
+reel_tensor reel_squeeze(reel_tape tape, reel_tensor x, int axis) {
+    static const Operation squeeze = {"squeeze", MOVES_ONE_INPUT, .compose = compose_squeeze};
+    return RUN(tape, &squeeze, &axis, x);
+}
+
+static reel_status insert_axis(reel_shape *shape, int axis) {
+    if (shape->rank == REEL_MAX_RANK)
+        return fail(REEL_ERROR_SHAPE, "%s has no room for another axis", SHAPE_TEXT(shape));
+    if (axis < -1 - shape->rank || axis > shape->rank)
+        return fail(REEL_ERROR_ARGUMENT, "a new axis of %s must be from %d to %d, not %d",
+                    SHAPE_TEXT(shape), -1 - shape->rank, shape->rank, axis);
+    shape->rank++;
+    if (axis < 0) axis += shape->rank;
+    for (int i = shape->rank - 1; i > axis; i--) shape->size[i] = shape->size[i - 1];
+    shape->size[axis] = 1;
+    return REEL_OK;
+}
+
+static reel_tensor compose_unsqueeze(reel_tape tape, const Call *call) {
+    reel_shape shape = call->operands[0].array.shape;
+    if (insert_axis(&shape, *(const int *)call->attributes)) return REEL_NONE;
+    return reel_reshape(tape, call->operands[0].handle, shape);
+}
+
+reel_tensor reel_unsqueeze(reel_tape tape, reel_tensor x, int axis) {
+    static const Operation unsqueeze = {"unsqueeze", MOVES_ONE_INPUT, .compose = compose_unsqueeze};
+    return RUN(tape, &unsqueeze, &axis, x);
+}
+
 // ---- Reordering axes
 
 static reel_status permute_forward(Call *call) {

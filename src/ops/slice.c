@@ -1,5 +1,6 @@
 // Taking part of a tensor along an axis, and putting parts together.
 #include "autograd/operation.h"
+#include "core/memory.h"
 #include "tensor/transfer.h"
 
 #include <inttypes.h>
@@ -62,7 +63,18 @@ static reel_status slice_backward(Backward *pass) {
                                       .forward = unslice_forward,
                                       .backward = unslice_backward};
     Slice slice = *(const Slice *)pass->attributes;
-    pass->operands[0].gradient = RUN(pass->tape, &unslice, &slice, pass->gradient);
+    reel_tensor *gradient = &pass->operands[0].gradient;
+    TRY(backward_take_earlier(pass, 0, gradient));
+    // Adding in place makes the gradients of all the parts of a tensor cost one pass over it.
+    const Array *total = backward_array(*gradient), *part = backward_array(pass->gradient);
+    if (total && array_is_sole_owner(total) && !array_may_overlap(total) &&
+        total->dtype == part->dtype &&
+        (!dtype_is_half(part->dtype) || pass->context->backend->computes_half)) {
+        const Array place = slice_view(total, &slice);
+        return array_combine(pass->context, BINARY_ADD, &place, &place, part, 0);
+    }
+    const reel_tensor whole = RUN(pass->tape, &unslice, &slice, pass->gradient);
+    *gradient = total ? run_accumulate(pass->tape, *gradient, whole) : whole;
     return REEL_OK;
 }
 
@@ -154,4 +166,84 @@ reel_tensor reel_concat(reel_tape tape, const reel_tensor *parts, size_t count, 
                                      .forward = concat_forward,
                                      .backward = concat_backward};
     return operation_run(tape, __func__, &concat, &axis, parts, parts ? count : 0);
+}
+
+static reel_tensor compose_stack(reel_tape tape, const Call *call) {
+    const int axis = *(const int *)call->attributes;
+    for (size_t i = 1; i < call->count; i++) {
+        const reel_shape *first = &call->operands[0].array.shape;
+        const reel_shape *part = &call->operands[i].array.shape;
+        if (shape_equal(first, part)) continue;
+        reel_fail(REEL_ERROR_SHAPE, "part 0 is %s and part %zu is %s, but all must have one shape",
+                  SHAPE_TEXT(first), i, SHAPE_TEXT(part));
+        return REEL_NONE;
+    }
+    reel_tensor *parts = ALLOCATE(reel_tensor, call->count);
+    if (!parts) return REEL_NONE;
+    for (size_t i = 0; i < call->count; i++)
+        parts[i] = reel_unsqueeze(tape, call->operands[i].handle, axis);
+    const reel_tensor whole = reel_concat(tape, parts, call->count, axis);
+    memory_free(parts);
+    return whole;
+}
+
+reel_tensor reel_stack(reel_tape tape, const reel_tensor *parts, size_t count, int axis) {
+    static const Operation stack = {.name = "stack",
+                                    .operands = {{"a part", OPERAND_ANY}},
+                                    .variadic = true,
+                                    .precision = PRECISION_MOVE,
+                                    .compose = compose_stack};
+    return operation_run(tape, __func__, &stack, &axis, parts, parts ? count : 0);
+}
+
+static reel_status check_split(const reel_shape *shape, int axis, const int64_t *sizes,
+                               size_t count) {
+    int64_t left = shape->size[axis];
+    if (!sizes && (size_t)left % count)
+        return fail(REEL_ERROR_SHAPE,
+                    "axis %d of the input %s does not divide into %zu equal parts", axis,
+                    SHAPE_TEXT(shape), count);
+    for (size_t i = 0; sizes && i < count && left >= 0; i++) {
+        if (sizes[i] < 0)
+            return fail(REEL_ERROR_ARGUMENT, "part %zu has the size %" PRId64, i, sizes[i]);
+        left -= sizes[i];
+    }
+    if (!sizes || left == 0) return REEL_OK;
+    return fail(REEL_ERROR_SHAPE, "the sizes add up to %s than axis %d of the input %s",
+                left < 0 ? "more" : "less", axis, SHAPE_TEXT(shape));
+}
+
+static reel_status split(reel_tape tape, reel_tensor x, int axis, const int64_t *sizes,
+                         reel_tensor *parts, size_t count) {
+    if (!count) return fail(REEL_ERROR_ARGUMENT, "there is no room for the parts");
+    Tensor *tensor = tensor_acquire(x, "the input");
+    if (!tensor) return last_failure();
+    const reel_shape shape = tensor->array.shape;
+    object_release(tensor);
+    TRY(resolve_axis(axis, &shape, &axis));
+    TRY(check_split(&shape, axis, sizes, count));
+    int64_t start = 0;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t stop = start + (sizes ? sizes[i] : shape.size[axis] / (int64_t)count);
+        parts[i] = reel_slice(tape, x, axis, start, stop, 1);
+        start = stop;
+    }
+    return REEL_OK;
+}
+
+reel_status reel_split_along(reel_tape handle, reel_tensor x, int axis, const int64_t *sizes,
+                             reel_tensor *parts, size_t count) {
+    if (!parts || count > PTRDIFF_MAX / sizeof *parts) count = 0;
+    Tape *tape = tape_enter(handle);
+    if (!tape) {
+        const reel_status status = tape_fail(NULL, __func__);
+        for (size_t i = 0; i < count; i++) parts[i] = FAILED(reel_tensor);
+        return status;
+    }
+    Scope scope = {.operation = __func__};
+    tape_begin(tape, &scope);
+    const reel_status status =
+        tape_end(tape, &scope, split(handle, x, axis, sizes, parts, count), parts, count);
+    tape_leave(tape);
+    return status;
 }

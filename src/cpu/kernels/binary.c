@@ -1,8 +1,8 @@
 // Arithmetic, comparison and choice between two operands.
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
-#include "cpu/scalar.h"
 #include "cpu/walk.h"
+#include "tensor/scalar.h"
 
 #include <math.h>
 

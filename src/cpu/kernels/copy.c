@@ -1,8 +1,8 @@
 // Filling, copying and converting.
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/simd.h"
-#include "cpu/scalar.h"
 #include "cpu/walk.h"
+#include "tensor/scalar.h"
 
 typedef struct {
     reel_dtype to, from;

@@ -14,6 +14,7 @@ typedef struct {
     double VARIANT(lane_sum_##suffix)(const Type *x, int64_t count);                               \
     double VARIANT(lane_dot_##suffix)(const Type *x, const Type *y, int64_t count);                \
     double VARIANT(lane_max_##suffix)(const Type *x, int64_t count); /* NaN wins */                \
+    double VARIANT(lane_max_negated_##suffix)(const Type *x, int64_t count);                       \
     /* Leaves the exponentials in `powers`, unless that is NULL. */                                \
     Normaliser VARIANT(lane_normaliser_##suffix)(const Type *x, int64_t count, Type *powers);
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,5 +1,6 @@
 ALWAYS_INLINE double TYPED(fold_lane)(Fold fold, const Real *x, const Real *y, int64_t count) {
-    double total = fold == FOLD_MAX ? -INFINITY : 0;
+    const Fold join = fold == FOLD_MAX || fold == FOLD_MAX_NEGATED ? FOLD_MAX : FOLD_SUM;
+    double total = join == FOLD_MAX ? -INFINITY : 0;
     int64_t done = 0;
     if (count >= 2 * STRANDS) {
         double strands[STRANDS];
@@ -9,7 +10,7 @@ ALWAYS_INLINE double TYPED(fold_lane)(Fold fold, const Real *x, const Real *y, i
                 strands[i] = folded(fold, strands[i], x[done + i], y[done + i]);
             }
         }
-        for (int i = 0; i < STRANDS; i++) total = folded(fold, total, strands[i], 1);
+        for (int i = 0; i < STRANDS; i++) total = folded(join, total, strands[i], 1);
     }
     for (; done < count; done++) total = folded(fold, total, x[done], y[done]);
     return total;
@@ -25,6 +26,10 @@ double VARIANT(TYPED(lane_dot))(const Real *x, const Real *y, int64_t count) {
 
 double VARIANT(TYPED(lane_max))(const Real *x, int64_t count) {
     return TYPED(fold_lane)(FOLD_MAX, x, x, count);
+}
+
+double VARIANT(TYPED(lane_max_negated))(const Real *x, int64_t count) {
+    return TYPED(fold_lane)(FOLD_MAX_NEGATED, x, x, count);
 }
 
 // Quicker than lane_max, since it passes over a NaN, which reaches the sum in any case.

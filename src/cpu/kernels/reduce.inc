@@ -5,6 +5,7 @@ static void TYPED(reduce_lanes)(const void *argument, int64_t first, int64_t end
         double total;
         switch (job->kind) {
         case REDUCE_MAX: total = VARIANT(TYPED(lane_max))(x, job->length); break;
+        case REDUCE_MIN: total = VARIANT(TYPED(lane_max_negated))(x, job->length); break;
         case REDUCE_SUM_OF_SQUARES: total = VARIANT(TYPED(lane_dot))(x, x, job->length); break;
         default: total = VARIANT(TYPED(lane_sum))(x, job->length);
         }
@@ -25,6 +26,8 @@ static void TYPED(gather)(const void *argument, Lines lines, Totals totals) {
     const ReduceJob *job = argument;
     if (job->kind == REDUCE_MAX)
         FOR_LINE_GROUPS(lines, TYPED(add_lines)(REDUCE_MAX, job->x, group, totals[0]));
+    else if (job->kind == REDUCE_MIN)
+        FOR_LINE_GROUPS(lines, TYPED(add_lines)(REDUCE_MIN, job->x, group, totals[0]));
     else if (job->kind == REDUCE_SUM_OF_SQUARES)
         FOR_LINE_GROUPS(lines, TYPED(add_lines)(REDUCE_SUM_OF_SQUARES, job->x, group, totals[0]));
     else

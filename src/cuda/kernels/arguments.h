@@ -68,15 +68,22 @@ Kernel softmax_gradient_kernel(reel_dtype dtype);
 
 // In pinned host memory. A kernel writes `noted` last.
 typedef struct {
-    int64_t label, row, classes, noted;
+    const struct IndexNames *names;
+    int64_t value, position, limit, noted;
 } FaultRecord;
+
+// What a kernel needs for faults.cuh.
+typedef struct {
+    Buffer faulted;                 // one int64, not zero from the first fault on
+    Buffer record;                  // a FaultRecord
+    const struct IndexNames *names; // the host's, and only handed back
+} Faults;
 
 typedef struct {
     Teams teams;
     CrossEntropyArguments loss;
-    Buffer out;     // the rows' losses, as doubles; or the logits' gradient
-    Buffer faulted; // one int64, not zero from the first fault on
-    Buffer record;  // a FaultRecord
+    Buffer out; // the rows' losses, as doubles; or the logits' gradient
+    Faults faults;
 } CrossEntropyLaunch;
 
 Kernel cross_entropy_rows_kernel(reel_dtype dtype);

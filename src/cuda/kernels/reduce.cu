@@ -1,5 +1,6 @@
-// Sums, maxima and the places of maxima, along lanes.
+// Sums, extremes and the places of extremes, along lanes.
 #include "cuda/kernels/teams.cuh"
+#include "tensor/indexing_kernels.h"
 
 namespace {
 
@@ -49,29 +50,37 @@ template <class T> struct Best {
     }
 };
 
+// A minimum is the maximum in the reverse order.
+template <class T> DEVICE_INLINE T oriented(ReduceKind kind, T value) {
+    if (kind != REDUCE_MIN && kind != REDUCE_ARGMIN) return value;
+    if constexpr (std::is_integral_v<T>)
+        return ~value;
+    else
+        return -value;
+}
+
 template <reel_dtype D> struct Maxima {
     using Launch = ReduceLaunch;
     using State = Best<Wide<D>>;
 
     DEVICE_INLINE void gather(const Launch &launch, const Member<1> &member, State (&states)[1]) {
-        each_element<D>(launch.x, member, states, [](State &best, int64_t position, Wide<D> x) {
-            best.merge({x, position});
+        each_element<D>(launch.x, member, states, [&](State &best, int64_t position, Wide<D> x) {
+            best.merge({oriented(launch.kind, x), position});
         });
     }
 
     DEVICE_INLINE void finish(const Launch &launch, int64_t lane, State best) {
-        if (launch.kind == REDUCE_ARGMAX)
+        if (finds_position(launch.kind))
             elements<int64_t>(launch.out)[lane] = best.position;
         else
-            elements<Wide<D>>(launch.out)[lane] = best.value;
+            elements<Wide<D>>(launch.out)[lane] = oriented(launch.kind, best.value);
     }
 };
 
 } // namespace
 
 Reduction reduce_kernels(reel_dtype dtype, ReduceKind kind, bool packed) {
-    if (kind == REDUCE_MAX || kind == REDUCE_ARGMAX)
-        return for_dtype(dtype, [](auto D) { return reduction_of<Maxima<D>>(); });
+    if (is_search(kind)) return for_dtype(dtype, [](auto D) { return reduction_of<Maxima<D>>(); });
     return for_float_width(dtype, packed,
                            [](auto D, auto V) { return reduction_of<Sums<D>, V>(); });
 }

@@ -1,4 +1,5 @@
 // Softmax and cross-entropy. A lane of any length has one block, so its sums are kept in double.
+#include "cuda/kernels/faults.cuh"
 #include "cuda/kernels/teams.cuh"
 
 namespace {
@@ -110,19 +111,6 @@ struct Totals {
     }
 };
 
-// Only one thread of a launch calls this, and launches do not overlap.
-DEVICE_INLINE void note_fault(const CrossEntropyLaunch &launch, int64_t row) {
-    int64_t *faulted = elements<int64_t>(launch.faulted);
-    if (*faulted) return;
-    *faulted = 1;
-    volatile FaultRecord *record = elements<FaultRecord>(launch.record);
-    record->label = elements<int64_t>(launch.loss.labels)[row];
-    record->row = row;
-    record->classes = launch.loss.classes;
-    __threadfence_system();
-    record->noted = 1;
-}
-
 // Over one lane, of all the rows.
 template <reel_dtype D> struct LossTotal {
     using Launch = CrossEntropyLaunch;
@@ -142,7 +130,9 @@ template <reel_dtype D> struct LossTotal {
         *elements<Wide<D>>(loss.divisor) = Wide<D>(divisor);
         if (loss.reduction != REEL_REDUCE_NONE)
             store<D>(loss.loss, 0, Wide<D>(totals.loss / divisor));
-        if (totals.first_bad_row != INT64_MAX) note_fault(launch, totals.first_bad_row);
+        const int64_t row = totals.first_bad_row;
+        if (row != INT64_MAX)
+            note_fault(launch.faults, elements<int64_t>(loss.labels)[row], row, loss.classes);
     }
 };
 

@@ -1,6 +1,6 @@
 // A Scalar as one element in memory.
-#ifndef CPU_SCALAR_H
-#define CPU_SCALAR_H
+#ifndef TENSOR_SCALAR_H
+#define TENSOR_SCALAR_H
 
 #include "tensor/convert.h"
 #include "tensor/types.h"
