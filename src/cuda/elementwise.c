@@ -161,7 +161,7 @@ reel_status apply_epilogue(Context *context, reel_dtype dtype, const Epilogue *e
                {.function = epilogue->activation}});
 }
 
-static DeviceKey device_key(Context *context, RandomKey key) {
+DeviceKey device_key(Context *context, RandomKey key) {
     Session *session = context->state;
     if (!session || !session->capturing) return (DeviceKey){key};
     session->capture_draws = true;

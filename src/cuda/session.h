@@ -37,6 +37,9 @@ cudaStream_t context_stream(const Context *context, const Visit *visit);
 // For a kernel that may note a fault, which `names` describe.
 reel_status session_faults(Context *context, const IndexNames *names, Faults *faults);
 
+// A key that moves on with each replay, if the context is capturing.
+DeviceKey device_key(Context *context, RandomKey key);
+
 // The context's fault flag; absent if none of its kernels could have set one.
 Buffer context_faulted(const Context *context);
 

@@ -2,6 +2,7 @@
 #ifndef CUDA_KERNELS_ELEMENTS_CUH
 #define CUDA_KERNELS_ELEMENTS_CUH
 
+#include "core/random.h"
 #include "cuda/kernels/arguments.h"
 #include "cuda/kernels/dialect.cuh"
 #include "tensor/convert.h"
@@ -154,6 +155,12 @@ template <class Index> DEVICE_INLINE Index peel(Index &index, const Divisor &siz
     const Index rest = quotient(index, size), coordinate = index - rest * (Index)size.value;
     index = rest;
     return coordinate;
+}
+
+// The key for core/random.h.
+DEVICE_INLINE uint64_t resolve_key(const DeviceKey &key) {
+    const uint64_t offset = key.step_offset.address ? *elements<uint64_t>(key.step_offset) : 0;
+    return random_derive(key.key.stream, key.key.step + offset);
 }
 
 DEVICE_INLINE int64_t thread_number() {

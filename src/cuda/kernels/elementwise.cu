@@ -75,16 +75,11 @@ template <reel_dtype D> KERNEL epilogue(GIVEN(ElementwiseLaunch) launch) {
     write(place, narrow<D>(sum));
 }
 
-DEVICE_INLINE uint64_t resolve(const DeviceKey &key) {
-    const uint64_t offset = key.step_offset.address ? *elements<uint64_t>(key.step_offset) : 0;
-    return random_derive(key.key.stream, key.key.step + offset);
-}
-
 template <reel_dtype D> KERNEL dropout(GIVEN(ElementwiseLaunch) launch) {
     const Place<WIDTH<D>> place(launch.walk);
     if (!place.count) return;
     const WalkOperand &index = launch.walk.operand[2];
-    const uint64_t key = resolve(launch.key), first = index.buffer.address + place.offset[2];
+    const uint64_t key = resolve_key(launch.key), first = index.buffer.address + place.offset[2];
     const double rate = launch.scalar.real;
     auto x = read_wide<D>(place, 1);
     FOR_PACK(v, WIDTH<D>) {
@@ -103,7 +98,7 @@ DEVICE_INLINE float cut_to(reel_dtype dtype, float value) {
 KERNEL random_numbers(GIVEN(RandomLaunch) launch) {
     const int64_t i = thread_number();
     if (i >= launch.count) return;
-    const uint64_t key = resolve(launch.key);
+    const uint64_t key = resolve_key(launch.key);
     void *out = elements<void>(launch.out);
     if (launch.kind == RANDOM_INTEGER)
         write_int64(REEL_INT64, out, i, random_below(key, i, launch.limit));
