@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-STANDARD_WORKLOADS = ["mlp", "convnet", "autoencoder", "resnet20", "resnet18"]
+STANDARD_WORKLOADS = ["mlp", "convnet", "autoencoder", "resnet20", "resnet18", "gpt", "lstm"]
 CPU_MODES = ["eager", "channels_last", "compile"]
 GPU_MODES = [*CPU_MODES, "reduce-overhead"]
 

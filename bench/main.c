@@ -63,6 +63,8 @@ static Options parse_options(int argc, char **argv) {
 
 // Images are laid out channels-last beforehand, as they are for PyTorch.
 static reel_tensor draw_input(reel_tape tape, const Workload *w, reel_device device) {
+    if (!w->channels)
+        return reel_random_integers(tape, "x", REEL_SHAPE(w->batch, w->size), w->classes, device);
     const reel_shape shapes[] = {REEL_SHAPE(w->batch, w->size * w->size),
                                  REEL_SHAPE(w->batch, w->channels, w->size),
                                  REEL_SHAPE(w->batch, w->size, w->size, w->channels)};
@@ -80,6 +82,8 @@ static reel_status infer(reel_tape tape, const reel_tensor *batch, reel_tensor *
 static reel_status learn(reel_tape tape, const reel_tensor *batch, reel_tensor *loss, void *user) {
     const Bench *bench = user;
     reel_tensor output = reel_forward(tape, bench->model, batch[0]);
+    if (reel_tensor_dtype(batch[0]) == REEL_INT64) // a row of logits for each token
+        output = reel_reshape(tape, output, REEL_SHAPE(reel_tensor_count(batch[0]), -1));
     *loss = bench->batch_count == 2 ? reel_cross_entropy(tape, output, batch[1], NULL)
                                     : reel_mse(tape, output, batch[0], NULL);
     const reel_status status = reel_backward(tape, *loss);
@@ -101,9 +105,10 @@ static void start_bench(Bench *bench, const Options *o) {
     if (!o->eval) bench->optimizer = w->new_optimizer(bench->model);
 
     bench->batch[bench->batch_count++] = reel_keep(draw_input(tape, w, o->device));
+    const reel_shape labels = REEL_SHAPE(w->channels ? w->batch : w->batch * w->size);
     if (w->classes && !o->eval)
         bench->batch[bench->batch_count++] =
-            reel_keep(reel_random_integers(tape, "y", REEL_SHAPE(w->batch), w->classes, o->device));
+            reel_keep(reel_random_integers(tape, "y", labels, w->classes, o->device));
     must(reel_tape_status(tape));
     bench->step = reel_step_new(o->eval ? infer : learn, bench, bench->batch_count, 1, NULL);
 }

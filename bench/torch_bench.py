@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 WARM_UP_STEPS = 3
 MIN_TIMED_STEPS = 3
@@ -130,6 +131,58 @@ def conv1d(_size: int, classes: int) -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(256, classes))
 
 
+class Block(nn.Module):
+    """Lighter than nn.TransformerEncoderLayer, whose attention copies to put time first."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.join = nn.Linear(width, width)
+        hidden = [nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width)]
+        self.perceptron = nn.Sequential(nn.LayerNorm(width), *hidden)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        parts = self.project(x).chunk(3, dim=2)
+        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
+        y = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.join(y.transpose(1, 2).flatten(2))
+        return x.add(self.perceptron(x))
+
+
+class Gpt(nn.Module):
+    def __init__(self, size: int, classes: int, width: int = 256) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(classes, width)
+        self.positions = nn.Parameter(torch.empty(size, width))
+        self.body = nn.Sequential(*(Block(width, heads=4) for _ in range(4)), nn.LayerNorm(width))
+        for parameter in self.parameters():
+            if parameter.dim() == 2:
+                nn.init.normal_(parameter, std=0.02)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.body(self.tokens(x) + self.positions)
+        return functional.linear(x, self.tokens.weight).flatten(0, 1)
+
+
+class Lstm(nn.Module):
+    """Time comes first, which is nn.LSTM's own order."""
+
+    def __init__(self, _size: int, classes: int) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(classes, 128)
+        self.body = nn.LSTM(128, 256, num_layers=2)
+        self.head = nn.Linear(256, classes)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        states, _ = self.body(self.tokens(x.T))
+        return torch.flatten(self.head(states), 0, 1)
+
+
+def adamw(model: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
+
+
 def adam(model: nn.Module) -> torch.optim.Optimizer:
     return torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
 
@@ -150,10 +203,12 @@ class Workload:
     size: int
     classes: int
 
-    def input_shape(self) -> tuple[int, ...]:
+    def draw_input(self) -> torch.Tensor:
+        if self.channels == 0:
+            return torch.randint(self.classes, (self.batch, self.size))
         if self.spatial_axes == 0:
-            return (self.batch, self.size * self.size)
-        return (self.batch, self.channels, *[self.size] * self.spatial_axes)
+            return torch.randn(self.batch, self.size * self.size)
+        return torch.randn(self.batch, self.channels, *[self.size] * self.spatial_axes)
 
 
 WORKLOADS = {
@@ -165,11 +220,13 @@ WORKLOADS = {
     "resnet50": Workload(resnet50, sgd, 8, 3, 2, 224, 1000),
     "mobilenet": Workload(mobilenet, sgd, 16, 3, 2, 224, 1000),
     "conv1d": Workload(conv1d, adam, 32, 1, 1, 8000, 10),
+    "gpt": Workload(Gpt, adamw, 16, 0, 1, 128, 96),
+    "lstm": Workload(Lstm, adamw, 32, 0, 1, 128, 96),
 }
 
 
 def make_step(work: Workload, model: nn.Module, args: argparse.Namespace) -> Callable[[], None]:
-    x = torch.randn(work.input_shape(), device=args.device)
+    x = work.draw_input().to(args.device)
     model.to(args.device).train(not args.eval)
     if args.mode != "eager" and work.spatial_axes == 2:
         x = x.contiguous(memory_format=torch.channels_last)
@@ -187,7 +244,8 @@ def make_step(work: Workload, model: nn.Module, args: argparse.Namespace) -> Cal
 
     optimizer = work.new_optimizer(model)
     loss = nn.CrossEntropyLoss() if work.classes else nn.MSELoss()
-    target = torch.randint(work.classes, (work.batch,), device=x.device) if work.classes else x
+    labels = work.batch if work.channels else x.numel()
+    target = torch.randint(work.classes, (labels,), device=x.device) if work.classes else x
 
     def train() -> None:
         optimizer.zero_grad()

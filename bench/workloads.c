@@ -1,5 +1,9 @@
 #include "workloads.h"
 
+#include <reel/gpt.h>
+#include <reel/index.h>
+#include <reel/recurrent.h>
+
 static const reel_dense_config dense_relu = {.activation = {REEL_RELU}};
 
 static reel_module mlp(int64_t size, int64_t classes) {
@@ -88,6 +92,21 @@ static reel_module conv1d(int64_t size, int64_t classes) {
                       reel_dense_new(256, classes, NULL));
 }
 
+static reel_module gpt(int64_t size, int64_t classes) {
+    return reel_gpt_new(classes, size, &(reel_gpt_config){.layers = 4, .width = 256, .heads = 4});
+}
+
+static reel_module lstm(int64_t size, int64_t classes) {
+    (void)size;
+    return reel_chain(reel_embedding_new(classes, 128, NULL),
+                      reel_lstm_new(128, 256, &(reel_recurrent_config){.layers = 2}),
+                      reel_dense_new(256, classes, NULL));
+}
+
+static reel_optimizer adamw(reel_module model) {
+    return reel_adamw_new(model, 1e-3, NULL);
+}
+
 static reel_optimizer adam(reel_module model) {
     return reel_adam_new(model, 1e-3, NULL);
 }
@@ -107,6 +126,8 @@ const Workload workloads[] = {
     {"resnet50",    resnet50,    sgd,       8,     3,        2,    224,  1000},
     {"mobilenet",   mobilenet,   sgd,       16,    3,        2,    224,  1000},
     {"conv1d",      conv1d,      adam,      32,    1,        1,    8000, 10},
+    {"gpt",         gpt,         adamw,     16,    0,        1,    128,  96},
+    {"lstm",        lstm,        adamw,     32,    0,        1,    128,  96},
     {NULL},
 };
 // clang-format on

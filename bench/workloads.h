@@ -9,7 +9,7 @@ typedef struct {
     reel_module (*new_model)(int64_t size, int64_t classes);
     reel_optimizer (*new_optimizer)(reel_module model);
     int64_t batch;
-    int64_t channels;
+    int64_t channels; // 0 for a sequence of tokens, with a class for each
     int spatial_axes; // 0 for images flattened to size * size features
     int64_t size;     // along each spatial axis
     int64_t classes;  // 0 for the mean squared error against the input

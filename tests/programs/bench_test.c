@@ -12,6 +12,8 @@ static const struct {
     {"resnet50", " --size 9 --eval", "25557032"},
     {"mobilenet", " --size 9", "4231976"},
     {"conv1d", " --size 301", "143882"},
+    {"gpt", " --size 9", "3186432"},
+    {"lstm", " --size 9", "958560"},
 };
 
 START_TEST(each_workload_prints_its_line) {
