@@ -33,13 +33,27 @@ static void compute_reference(Draws *draws, Case *c) {
     c->arguments.epilogue = c->epilogue.epilogue;
 }
 
-static Case case_draw(Draws *draws, reel_dtype dtype) {
+static void draw_usual_sizes(Draws *draws, int64_t sizes[3]) {
     const int64_t limits[] = {1, 8, 40, 100};
-    int64_t sizes[3];
     for (int i = 0; i < 3; i++)
         sizes[i] = draw_between(draws, 1, limits[draw_between(draws, 0, 3)]);
     const int64_t longest = draw_between(draws, 0, 5);
     if (longest < 3) sizes[longest] = draw_between(draws, 100, 700);
+}
+
+// Rows enough to share the packed panels, and a b of several slabs across or down.
+static void draw_slab_sizes(Draws *draws, int64_t sizes[3]) {
+    const int64_t longest = draw_between(draws, 1, 2);
+    sizes[0] = draw_between(draws, 193, 204);
+    sizes[longest] = draw_between(draws, 1025, 1100);
+    sizes[3 - longest] = draw_between(draws, 1, 20);
+}
+
+typedef void (*DrawSizes)(Draws *draws, int64_t sizes[3]);
+
+static Case case_draw(Draws *draws, reel_dtype dtype, DrawSizes draw_sizes) {
+    int64_t sizes[3];
+    draw_sizes(draws, sizes);
     MatmulGeometry g = {max64(1, draw_between(draws, -1, 3)), sizes[0], sizes[1], sizes[2]};
     Case c = {0};
     c.a = draw_matrices(draws, dtype, g.batch, g.m, g.k, &g.a);
@@ -60,12 +74,12 @@ static uint64_t run_and_compare(Context *context, const Case *c) {
     return operand_hash(&c->out);
 }
 
-static void check_drawn(int count, void (*check)(Context *context, Case *c)) {
+static void check_drawn(int count, DrawSizes draw_sizes, void (*check)(Context *context, Case *c)) {
     Draws draws = {.key = (uint64_t)count};
     ThreadPool *threads = thread_pool_new(3);
     CpuVariant variants[MAX_CPU_VARIANTS];
     for (int i = 0; i < count; i++) {
-        Case c = case_draw(&draws, i % 4 == 3 ? REEL_FLOAT64 : REEL_FLOAT32);
+        Case c = case_draw(&draws, i % 4 == 3 ? REEL_FLOAT64 : REEL_FLOAT32, draw_sizes);
         for (int v = cpu_variants(variants) - 1; v >= 0; v--) {
             Context context = variant_context(&variants[v], threads);
             check(&context, &c);
@@ -86,7 +100,8 @@ static void check_at_any_thread_count(Context *context, Case *c) {
 }
 
 START_TEST(drawn_products_match_the_definition) {
-    check_drawn(300, check_at_any_thread_count);
+    check_drawn(300, draw_usual_sizes, check_at_any_thread_count);
+    check_drawn(15, draw_slab_sizes, check_at_any_thread_count);
 }
 END_TEST
 
@@ -97,7 +112,7 @@ static void check_without_memory(Context *context, Case *c) {
 }
 
 START_TEST(a_failed_allocation_is_an_error) {
-    check_drawn(8, check_without_memory);
+    check_drawn(8, draw_usual_sizes, check_without_memory);
 }
 END_TEST
 
@@ -115,7 +130,8 @@ static void check_reuse(Context *context, Case *c) {
 }
 
 START_TEST(reused_weights_follow_their_version) {
-    check_drawn(40, check_reuse);
+    check_drawn(40, draw_usual_sizes, check_reuse);
+    check_drawn(3, draw_slab_sizes, check_reuse);
 }
 END_TEST
 
