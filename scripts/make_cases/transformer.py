@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from case import Case, Draw, Option
+from case import Case, Draw
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+Options = dict[str, Any]
 
-def norm(op: str, inputs: dict[str, Tensor], order: int = 2, **options: Any) -> Case:
+
+def norm(op: str, inputs: dict[str, Tensor], options: Options, order: int = 2) -> Case:
     def function(x: Tensor, w: Tensor | None = None, b: Tensor | None = None) -> Tensor:
         shape, eps = options.get("shape", x.shape[-1:]), options.get("eps", 1e-5)
         if op == "layer_norm":
@@ -28,14 +30,14 @@ def norm(op: str, inputs: dict[str, Tensor], order: int = 2, **options: Any) -> 
 
 def norms(draw: Draw) -> Iterator[Case]:
     n = draw.normal
-    yield norm("layer_norm", {"x": n(2, 3, 5), "w": n(3, 5), "b": n(3, 5)}, shape=[3, 5])
-    yield norm("layer_norm", {"x": n(2, 37)}, order=1, eps=0.1)
-    yield norm("rms_norm", {"x": n(3, 19), "w": n(19)}, eps=1e-3)
-    yield norm("rms_norm", {"x": 1e-4 * n(2, 2, 3)}, order=1, shape=[2, 3])
-    yield norm("group_norm", {"x": n(2, 6, 2, 3), "w": n(6), "b": n(6)}, groups=2)
-    yield norm("group_norm", {"x": n(3, 12), "w": n(12), "b": n(12)}, order=1, groups=3)
-    yield norm("instance_norm", {"x": n(2, 3, 7), "w": n(3), "b": n(3)})
-    yield norm("instance_norm", {"x": n(1, 2, 2, 3, 2)}, order=1)
+    yield norm("layer_norm", {"x": n(2, 3, 5), "w": n(3, 5), "b": n(3, 5)}, {"shape": [3, 5]})
+    yield norm("layer_norm", {"x": n(2, 37)}, {"eps": 0.1}, order=1)
+    yield norm("rms_norm", {"x": n(3, 19), "w": n(19)}, {"eps": 1e-3})
+    yield norm("rms_norm", {"x": 1e-4 * n(2, 2, 3)}, {"shape": [2, 3]}, order=1)
+    yield norm("group_norm", {"x": n(2, 6, 2, 3), "w": n(6), "b": n(6)}, {"groups": 2})
+    yield norm("group_norm", {"x": n(3, 12), "w": n(12), "b": n(12)}, {"groups": 3}, order=1)
+    yield norm("instance_norm", {"x": n(2, 3, 7), "w": n(3), "b": n(3)}, {})
+    yield norm("instance_norm", {"x": n(1, 2, 2, 3, 2)}, {}, order=1)
 
 
 def additive(
@@ -51,7 +53,7 @@ def additive(
 
 
 def attention(
-    inputs: dict[str, Tensor], order: int = 2, constants: tuple[str, ...] = (), **options: Any
+    inputs: dict[str, Tensor], options: Options, order: int = 2, constants: tuple[str, ...] = ()
 ) -> Case:
     def function(q: Tensor, k: Tensor, v: Tensor, **masks: Tensor) -> Tensor:
         total = additive(q, k, options.get("causal", False), masks.get("mask"), masks.get("bias"))
@@ -75,13 +77,13 @@ def attentions(draw: Draw) -> Iterator[Case]:
     mask[1] = False
     bias = n(2, 3, 4)
     bias[0, 1] = bias[1, :, 2] = -torch.inf
-    yield attention(sequences(3, 5, 2), causal=True, scale=0.7)
-    yield attention(sequences(5, 2), order=1, causal=True)
-    yield attention({**sequences(4, 4, 2, 2), "padding": left_padding}, causal=True)
-    yield attention({**sequences(3, 5, 2), "mask": mask}, order=1)
-    yield attention({**sequences(3, 4, 2, 2), "bias": n(2, 1, 4)})
-    yield attention({**sequences(3, 4, 2), "bias": bias}, order=1, constants=("bias",))
-    yield attention({**sequences(3, 4, 2, 1), "q": n(2, 3, 3, 3)}, order=1)
+    yield attention(sequences(3, 5, 2), {"causal": True, "scale": 0.7})
+    yield attention(sequences(5, 2), {"causal": True}, order=1)
+    yield attention({**sequences(4, 4, 2, 2), "padding": left_padding}, {"causal": True})
+    yield attention({**sequences(3, 5, 2), "mask": mask}, {}, order=1)
+    yield attention({**sequences(3, 4, 2, 2), "bias": n(2, 1, 4)}, {})
+    yield attention({**sequences(3, 4, 2), "bias": bias}, {}, order=1, constants=("bias",))
+    yield attention({**sequences(3, 4, 2, 1), "q": n(2, 3, 3, 3)}, {}, order=1)
 
 
 def module_case(
@@ -89,7 +91,7 @@ def module_case(
     module: nn.Module,
     draw: Draw,
     inputs: dict[str, Tensor],
-    options: dict[str, Option],
+    options: Options,
 ) -> Case:
     """As run_module() in tools/replay/transformer.c."""
     parameters = {name: 0.5 * draw.normal(*x.shape) for name, x in module.named_parameters()}
@@ -138,7 +140,7 @@ class Gpt(nn.Module):
 def modules(draw: Draw) -> Iterator[Case]:
     n = draw.normal
 
-    def multihead(inputs: dict[str, Tensor], layer: dict[str, Any], **options: Any) -> Case:
+    def multihead(inputs: dict[str, Tensor], layer: Options, options: Options) -> Case:
         module = Multihead(6, 2, batch_first=True, **layer)
         module.causal = options.get("causal", False)
         return module_case("multihead_attention", module, draw, inputs, {"heads": 2, **options})
@@ -146,10 +148,10 @@ def modules(draw: Draw) -> Iterator[Case]:
     padding = torch.tensor([[0, 0, 0, 1], [0, 0, 1, 1]]).bool()
     cross = {"q": n(2, 3, 6), "k": n(2, 4, 5), "v": n(2, 4, 3), "bias": n(3, 4)}
     mask = torch.ones(3, 4).triu().bool()
-    yield multihead({"q": n(2, 4, 6), "padding": padding}, {}, causal=True)
-    yield multihead({"q": n(2, 3, 6), "k": n(2, 4, 6)}, {}, parameter="in_proj_weight")
-    yield multihead({**cross, "mask": mask}, {"kdim": 5, "vdim": 3, "bias": False})
-    sizes: dict[str, Option] = {"layers": 2, "heads": 2, "hidden": 6, "context": 6}
+    yield multihead({"q": n(2, 4, 6), "padding": padding}, {}, {"causal": True})
+    yield multihead({"q": n(2, 3, 6), "k": n(2, 4, 6)}, {}, {"parameter": "in_proj_weight"})
+    yield multihead({**cross, "mask": mask}, {"kdim": 5, "vdim": 3, "bias": False}, {})
+    sizes: Options = {"layers": 2, "heads": 2, "hidden": 6, "context": 6}
     options = sizes | {"parameter": "token_embedding.weight"}
     yield module_case("gpt", Gpt(), draw, {"x": draw.integers(7, 2, 5)}, options)
 

@@ -279,9 +279,9 @@ static void TYPED(differentiate_blocks)(const Work *work) {
         const int64_t earlier = at ? keys_seen(work, panel_at(work, at - PANEL)) : 0;
         const Share keys = {earlier, seen - earlier};
         if (keys.count == 0) continue;
-        TYPED(add_to_keys)(work, &to->value, a->outputs, keys, work->weights, work->gradient, at);
-        TYPED(add_to_keys)
-        (work, &to->key, a->features, keys, work->score_gradient, work->query, at);
+        const Real *weights = work->weights, *scores = work->score_gradient;
+        TYPED(add_to_keys)(work, &to->value, a->outputs, keys, weights, work->gradient, at);
+        TYPED(add_to_keys)(work, &to->key, a->features, keys, scores, work->query, at);
     }
 }
 
