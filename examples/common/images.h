@@ -2,6 +2,7 @@
 #ifndef COMMON_IMAGES_H
 #define COMMON_IMAGES_H
 
+#include <reel/datasets.h>
 #include <reel/reel.h>
 
 typedef struct {
@@ -9,8 +10,13 @@ typedef struct {
     int64_t channels, height, width, classes;
 } Images;
 
-// Reads a folder laid out as MNIST, or Debian's Fashion-MNIST for NULL. Exits on bad input.
-Images read_images(const char *folder);
+// Reads whatever reel_dataset_read() recognises, or Debian's Fashion-MNIST for NULL. Without a test
+// split, a fifth is held out, the same in every run. Exits on bad input.
+Images read_sized_images(const char *path, const reel_image_config *pictures);
+
+// The same, with picture files scaled to the 32 by 32 that the small models suit.
+Images read_images(const char *path);
+
 void free_images(const Images *images);
 
 #endif

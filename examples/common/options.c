@@ -4,7 +4,8 @@ Options parse_options(int argc, char **argv, const char *about, Flag model_flag)
     Options o = {.epochs = 5, .max_steps = INT64_MAX};
     const Flag flags[] = {
         model_flag,
-        {"data", "DIR", "a folder of IDX files named as MNIST's (default: Debian's Fashion-MNIST)",
+        {"data", "DIR",
+         "class folders, IDX, CIFAR, CSV, .npy or HDF5 (default: Debian's Fashion-MNIST)",
          .text = &o.data},
         {"epochs", "N", "passes over the training set (default 5)", .integer = &o.epochs, .min = 1,
          .max = 1000000},

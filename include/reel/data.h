@@ -4,10 +4,6 @@
 
 #include <reel/types.h>
 
-// Reads an IDX file, plain or gzip, into a CPU tensor that the caller owns. Unsigned bytes stay
-// uint8, other integers become int64, and floats keep their width.
-REEL_API reel_tensor reel_idx_read(const char *path);
-
 typedef struct reel_dataset_config {
     double input_divisor; // inputs are divided by this as they are batched, 255 for pixels, say
     uint64_t reserved[7];
@@ -56,10 +52,6 @@ typedef enum reel_split {
     REEL_SPLIT_TEST = 2,
     REEL_SPLIT_VALIDATION = 3 // or the test set, where there is only that
 } reel_split;
-
-// Reads a folder laid out as MNIST or Fashion-MNIST. Inputs are float32 [1, height, width] from 0
-// to 1, and targets are int64 labels.
-REEL_API reel_dataset reel_mnist_read(const char *folder, reel_split split);
 
 REEL_API reel_status reel_dataset_free(reel_dataset dataset);
 

@@ -118,11 +118,20 @@ static reel_status check_samples(const Array *array, const char *role) {
 #define INPUTS "the tensor of inputs"
 #define TARGETS "the tensor of targets"
 
+reel_status check_divisor(double input_divisor) {
+    if (input_divisor == 0 || (input_divisor >= FLT_MIN && input_divisor <= FLT_MAX))
+        return REEL_OK;
+    return fail(REEL_ERROR_ARGUMENT,
+                "input_divisor is %g, but must be positive and within float32's range",
+                input_divisor);
+}
+
+reel_dtype divided_dtype(reel_dtype dtype, double input_divisor) {
+    return input_divisor == 0 || dtype == REEL_FLOAT64 ? dtype : REEL_FLOAT32;
+}
+
 static reel_status check(const Array *inputs, const Array *targets, double input_divisor) {
-    if (input_divisor != 0 && !(input_divisor >= FLT_MIN && input_divisor <= FLT_MAX))
-        return fail(REEL_ERROR_ARGUMENT,
-                    "input_divisor is %g, but must be positive and within float32's range",
-                    input_divisor);
+    TRY(check_divisor(input_divisor));
     TRY(check_samples(inputs, INPUTS));
     if (!targets) return REEL_OK;
     TRY(check_samples(targets, TARGETS));
@@ -146,8 +155,7 @@ Dataset *array_dataset_new(const Array *inputs, const Array *targets, double inp
     source->dataset.gather = gather;
     source->dataset.size = inputs->shape.size[0];
     source->input_divisor = input_divisor;
-    const bool keeps_dtype = input_divisor == 0 || inputs->dtype == REEL_FLOAT64;
-    add_field(source, inputs, keeps_dtype ? inputs->dtype : REEL_FLOAT32);
+    add_field(source, inputs, divided_dtype(inputs->dtype, input_divisor));
     if (targets) add_field(source, targets, targets->dtype);
     return &source->dataset;
 }

@@ -112,6 +112,10 @@ reel_status dataset_visit_labels(const Dataset *dataset, LabelFunction visit, vo
 // As reel_dataset_classes().
 reel_status dataset_count_classes(const Dataset *dataset, int64_t *classes);
 
+// The rules of a reel_dataset_config: the divisors allowed, and the dtype of what is batched.
+reel_status check_divisor(double input_divisor);
+reel_dtype divided_dtype(reel_dtype dtype, double input_divisor);
+
 // One field of the gather of the data set below: the rows of `from` at `indices`, divided.
 reel_status array_gather_rows(Context *cpu, const Array *from, const int64_t *indices,
                               double divisor, const Array *batch);

@@ -14,6 +14,13 @@ reel_status check_path(const char *path);
 // Says that the latest failure happened in `function`, at `path`, which may be NULL.
 reel_status error_locate_file(const char *function, const char *path);
 
+// Passes on a status. Of a failure, it puts the path before the message, for a call that takes
+// several files.
+static inline reel_status blame_file(const char *path, reel_status status) {
+    if (status && path && *path) reel_fail(status, "%s: %s", path, reel_last_error());
+    return status;
+}
+
 // Opens a regular file for reading, and refuses anything else without waiting on it.
 reel_status file_open(const char *path, int *descriptor, size_t *bytes);
 

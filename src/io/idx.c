@@ -2,7 +2,7 @@
 // elements, all big-endian.
 #include "io/stored.h"
 
-#include <reel/data.h>
+#include <reel/formats.h>
 
 enum { WORD_BYTES = 4 };
 

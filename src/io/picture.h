@@ -5,6 +5,8 @@
 #include "core/checked.h"
 #include "core/error.h"
 
+#include <math.h>
+
 // A 200-megapixel photo is within these.
 enum { MAX_PICTURE_PIXELS = 1 << 28, MAX_PICTURE_SIDE = 1000000, MAX_PICTURE_BYTES = 1 << 30 };
 
@@ -22,6 +24,12 @@ reel_status picture_allocate(Picture *picture, int64_t channels, PictureSize siz
 
 static inline size_t picture_bytes(const Picture *picture) {
     return (size_t)(picture->size.height * picture->size.width * picture->channels);
+}
+
+// The side of a square of that many pixels, or 0.
+static inline int64_t square_side(int64_t pixels) {
+    const int64_t side = llround(sqrt((double)pixels));
+    return side * side == pixels ? side : 0;
 }
 
 static inline PictureSize size_turned(PictureSize size) {

@@ -1,6 +1,5 @@
-// Data sets from tensors and from MNIST folders.
-#include "core/memory.h"
-#include "support/files.h"
+// Data sets from tensors.
+#include "support/test.h"
 
 #include <math.h>
 #include <string.h>
@@ -110,102 +109,9 @@ START_TEST(bad_tensors_and_configs_are_refused) {
 }
 END_TEST
 
-// ---- MNIST
-
-// Two images of 8 by 16 that hold every pixel value.
-static void write_images(const char *path) {
-    uint8_t file[16 + 256] = {0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 8, 0, 0, 0, 16};
-    for (int i = 0; i < 256; i++) file[16 + i] = (uint8_t)i;
-    (strstr(path, ".gz") ? write_gzip : write_bytes)(path, file, sizeof file);
-}
-
-static void write_labels(const char *path, uint8_t count) {
-    const uint8_t file[] = {0, 0, 8, 1, 0, 0, 0, count, 7, 3, 5};
-    (strstr(path, ".gz") ? write_gzip : write_bytes)(path, file, 8U + count);
-}
-
-#define ASSERT_REFUSED(folder, status, words)                                                      \
-    ASSERT_FAILS(reel_check(reel_mnist_read(folder, REEL_SPLIT_TRAIN)), status, words)
-
-static const char *const layouts[][2] = {
-    {"d/train-images-idx3-ubyte", "d/train-labels-idx1-ubyte"},
-    {"d/t10k-images-idx3-ubyte.gz", "d/t10k-labels-idx1-ubyte.gz"},
-    {"d/train-images.idx3-ubyte", "d/train-labels.idx1-ubyte.gz"},
-    {"d/MNIST/raw/t10k-images-idx3-ubyte", "d/MNIST/raw/t10k-labels-idx1-ubyte"},
-    {"d/FashionMNIST/raw/train-images-idx3-ubyte.gz", "d/FashionMNIST/raw/train-labels-idx1-ubyte"},
-    {"d/raw/train-images-idx3-ubyte", "d/raw/train-labels-idx1-ubyte"},
-    {"d/train-images-idx3-ubyte/train-images-idx3-ubyte",
-     "d/train-labels-idx1-ubyte/train-labels.idx1-ubyte"},
-};
-
-START_TEST(every_usual_layout_gives_the_same_samples) {
-    write_images(layouts[_i][0]);
-    write_labels(layouts[_i][1], 2);
-    const bool train = strstr(layouts[_i][0], "train");
-    const reel_dataset dataset = reel_mnist_read("d", train ? REEL_SPLIT_TRAIN : REEL_SPLIT_TEST);
-    ASSERT_OK(reel_check(dataset));
-    const reel_shape shape = reel_dataset_input_shape(dataset);
-    ck_assert(shape.rank == 3 && shape.size[0] == 1 && shape.size[1] == 8 && shape.size[2] == 16);
-    ck_assert(reel_dataset_size(dataset) == 2 && reel_dataset_classes(dataset) == 8);
-    float pixels[256];
-    int64_t labels[2];
-    read_whole(dataset, pixels, sizeof pixels, labels, sizeof labels);
-    for (int i = 0; i < 256; i++) ck_assert(pixels[i] == (float)i / 255);
-    ck_assert(labels[0] == 7 && labels[1] == 3);
-}
-END_TEST
-
-START_TEST(what_is_missing_or_wrong_is_named) {
-    ASSERT_REFUSED("d", REEL_ERROR_NOT_FOUND, "reel_mnist_read: d: cannot open the folder");
-    ASSERT_REFUSED(NULL, REEL_ERROR_ARGUMENT, "NULL");
-    ASSERT_FAILS(reel_check(reel_mnist_read(".", 0)), REEL_ERROR_ARGUMENT, "the split is 0");
-    write_images("d/t10k-images-idx3-ubyte");
-    ASSERT_REFUSED("d/t10k-images-idx3-ubyte", REEL_ERROR_ARGUMENT, "not a folder");
-    ASSERT_REFUSED("d", REEL_ERROR_NOT_FOUND, "looked for train-images-idx3-ubyte and");
-
-    for (int i = 0; i < 2; i++) {
-        write_images(i ? "d/MNIST/raw/train-images-idx3-ubyte" : layouts[4][0]);
-        write_labels(i ? "d/MNIST/raw/train-labels-idx1-ubyte" : layouts[4][1], 2);
-    }
-    ASSERT_REFUSED("d", REEL_ERROR_ARGUMENT, "found both d/MNIST/raw/");
-
-    const char *images = layouts[0][0], *labels = layouts[0][1];
-    write_images(images);
-    ASSERT_REFUSED("d", REEL_ERROR_NOT_FOUND, "found no labels");
-    write_labels(labels, 3);
-    ASSERT_REFUSED("d", REEL_ERROR_FORMAT, "has 2 images, but d/train-labels-idx1-ubyte has 3");
-    write_bytes(labels, "<html>", 6);
-    ASSERT_REFUSED("d", REEL_ERROR_FORMAT, "d/train-labels-idx1-ubyte: this is not an IDX file");
-    write_labels(images, 2);
-    ASSERT_REFUSED("d", REEL_ERROR_FORMAT, "holds uint8 [2], but images are");
-}
-END_TEST
-
-START_TEST(any_allocation_may_fail) {
-    write_images(layouts[4][0]);
-    write_labels(layouts[4][1], 2);
-    bool spared = false;
-    for (int64_t n = 1; !spared; n++) {
-        memory_fail_after(n);
-        const reel_dataset dataset = reel_mnist_read("d", REEL_SPLIT_TRAIN);
-        const reel_loader loader = reel_loader_new(dataset, 1, NULL);
-        const int64_t classes = reel_check(loader) ? -1 : reel_dataset_classes(dataset);
-        spared = memory_fail_after(0) > 0;
-        ck_assert_int_eq(classes, spared ? 8 : -1);
-        if (!spared) ASSERT_FAILS(reel_last_status(), REEL_ERROR_MEMORY, "out of memory");
-        reel_loader_free(loader);
-        reel_dataset_free(dataset);
-    }
-}
-END_TEST
-
 TESTS {
-    tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_loop_test(tests, inputs_of_any_strides_are_shared_and_divided, 0, 4);
     tcase_add_test(tests, only_divided_inputs_change_their_dtype);
     tcase_add_test(tests, classes_are_counted_from_integer_targets);
     tcase_add_test(tests, bad_tensors_and_configs_are_refused);
-    tcase_add_loop_test(tests, every_usual_layout_gives_the_same_samples, 0, REEL_COUNT(layouts));
-    tcase_add_test(tests, what_is_missing_or_wrong_is_named);
-    tcase_add_test(tests, any_allocation_may_fail);
 }

@@ -1,6 +1,7 @@
 #include "core/memory.h"
 #include "support/files.h"
 
+#include <reel/formats.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
