@@ -4,7 +4,7 @@ target_include_directories(reel_headers INTERFACE ${PROJECT_SOURCE_DIR}/include 
 target_link_libraries(reel_headers INTERFACE reel_dependencies)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^(cuda|cpu/kernels)/")
+list(FILTER sources EXCLUDE REGEX "^(cuda|cpu/kernels|io/hdf5/program)/")
 # A part that is switched off leaves only its missing.c, whose functions say so.
 foreach(name IN LISTS REEL_PARTS)
   string(TOUPPER ${name} part)
@@ -52,6 +52,9 @@ target_link_libraries(reel PRIVATE reel_dependencies)
 add_library(reel_internals STATIC EXCLUDE_FROM_ALL ${objects})
 target_link_libraries(reel_internals PUBLIC reel_headers)
 
+if(REEL_HDF5)
+  include(io/hdf5/program/program.cmake)
+endif()
 if(REEL_ONNX)
   include(deploy/onnx/onnx.cmake OPTIONAL)
 endif()

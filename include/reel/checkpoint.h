@@ -14,6 +14,7 @@
 typedef struct reel_entry {
     const char *name;
     uint32_t kind;
+    uint32_t optional;
     uint64_t id;
     void *value;
     size_t capacity;
@@ -36,7 +37,14 @@ REEL_API reel_entry reel_tape_entry(const char *name, reel_tape tape);
 // Its seed, its epoch and the number of batches that it has given.
 REEL_API reel_entry reel_loader_entry(const char *name, reel_loader loader);
 
-// The caller's own values. Text ends with a NUL, within `capacity` bytes.
+// Any object that has state, such as a moving average: reel_handle_entry("average", average.id).
+REEL_API reel_entry reel_handle_entry(const char *name, uint64_t id);
+
+// The same entry, but neither saved nor loaded if its handle is none or its pointer NULL.
+REEL_API reel_entry reel_optional_entry(reel_entry entry);
+
+// The caller's own values. Text ends with a NUL, within `capacity` bytes;
+// reel_archive_text() reads one whose length is not known.
 REEL_API reel_entry reel_tensor_entry(const char *name, reel_tensor tensor);
 REEL_API reel_entry reel_int_entry(const char *name, int64_t *value);
 REEL_API reel_entry reel_real_entry(const char *name, double *value);
@@ -48,8 +56,9 @@ REEL_API REEL_MUST_CHECK reel_status reel_checkpoint_save(const char *path,
                                                           const reel_entry *entries, size_t count);
 
 typedef struct reel_load_config {
-    bool convert; // allow floating tensors saved in another floating dtype
-    uint8_t reserved[63];
+    bool convert;  // allow floating tensors saved in another floating dtype
+    bool unsealed; // accept a file whose seal is broken or absent, as after an edit with h5py
+    uint8_t reserved[62];
 } reel_load_config;
 REEL_FIXED_SIZE(reel_load_config, 64);
 
@@ -59,5 +68,9 @@ REEL_FIXED_SIZE(reel_load_config, 64);
 REEL_API REEL_MUST_CHECK reel_status reel_checkpoint_load(const char *path,
                                                           const reel_entry *entries, size_t count,
                                                           const reel_load_config *config);
+
+// Writes the entries of an edited checkpoint to a sealed one. `to` may be `from`. Nothing can tell
+// an edit from damage, so whatever values the file has are taken to be meant.
+REEL_API REEL_MUST_CHECK reel_status reel_checkpoint_reseal(const char *from, const char *to);
 
 #endif

@@ -16,6 +16,11 @@ enum {
     ENTRY_INT,
     ENTRY_REAL,
     ENTRY_TEXT,
+    ENTRY_HANDLE, // stands for the kind of its id
+    ENTRY_AVERAGE,
+    ENTRY_METRICS,
+    ENTRY_LOG,
+    ENTRY_PROGRESS,
     ENTRY_END
 };
 
@@ -33,30 +38,43 @@ static const struct {
     [ENTRY_INT] = {"int", .type = STATE_INT},
     [ENTRY_REAL] = {"real", .type = STATE_REAL},
     [ENTRY_TEXT] = {"text", .type = STATE_TEXT},
+    [ENTRY_AVERAGE] = {"average", KIND_AVERAGE},
+    [ENTRY_METRICS] = {"metrics", KIND_METRICS},
+    [ENTRY_LOG] = {"log", KIND_LOG},
+    [ENTRY_PROGRESS] = {"progress", KIND_PROGRESS},
 };
 
 reel_entry reel_module_entry(const char *name, reel_module module) {
-    return (reel_entry){name, ENTRY_MODULE, module.id};
+    return (reel_entry){name, ENTRY_MODULE, .id = module.id};
 }
 
 reel_entry reel_optimizer_entry(const char *name, reel_optimizer optimizer) {
-    return (reel_entry){name, ENTRY_OPTIMIZER, optimizer.id};
+    return (reel_entry){name, ENTRY_OPTIMIZER, .id = optimizer.id};
 }
 
 reel_entry reel_schedule_entry(const char *name, reel_schedule schedule) {
-    return (reel_entry){name, ENTRY_SCHEDULE, schedule.id};
+    return (reel_entry){name, ENTRY_SCHEDULE, .id = schedule.id};
 }
 
 reel_entry reel_tape_entry(const char *name, reel_tape tape) {
-    return (reel_entry){name, ENTRY_TAPE, tape.id};
+    return (reel_entry){name, ENTRY_TAPE, .id = tape.id};
 }
 
 reel_entry reel_loader_entry(const char *name, reel_loader loader) {
-    return (reel_entry){name, ENTRY_LOADER, loader.id};
+    return (reel_entry){name, ENTRY_LOADER, .id = loader.id};
+}
+
+reel_entry reel_handle_entry(const char *name, uint64_t id) {
+    return (reel_entry){name, ENTRY_HANDLE, .id = id};
+}
+
+reel_entry reel_optional_entry(reel_entry entry) {
+    entry.optional = true;
+    return entry;
 }
 
 reel_entry reel_tensor_entry(const char *name, reel_tensor tensor) {
-    return (reel_entry){name, ENTRY_TENSOR, tensor.id};
+    return (reel_entry){name, ENTRY_TENSOR, .id = tensor.id};
 }
 
 reel_entry reel_int_entry(const char *name, int64_t *value) {
@@ -78,7 +96,7 @@ static bool is_exclusive(ObjectKind kind) {
 
 static reel_status check_entry(const reel_entry *entries, size_t index) {
     const reel_entry *entry = &entries[index];
-    if (!entry->kind || entry->kind >= ENTRY_END || CHECK_RESERVED(entry))
+    if (!entry->kind || entry->kind > ENTRY_HANDLE || entry->optional > 1 || CHECK_RESERVED(entry))
         return fail(REEL_ERROR_ARGUMENT,
                     "entry %zu was not made by reel_module_entry or a call like it", index);
     const char *name = entry->name;
@@ -86,15 +104,43 @@ static reel_status check_entry(const reel_entry *entries, size_t index) {
     if (strchr(name, '/') || strcmp(name, ".") == 0)
         return fail(REEL_ERROR_ARGUMENT,
                     "an entry cannot be named \"%s\": a name has no slash, and is not \".\"", name);
-    if (!kinds[entry->kind].object && !entry->value)
+    if (entry->kind != ENTRY_HANDLE && !kinds[entry->kind].object && !entry->value &&
+        !entry->optional)
         return fail(REEL_ERROR_ARGUMENT, "the pointer of entry \"%s\" is NULL", name);
     for (const reel_entry *other = entries; other < entry; other++) {
         if (strcmp(other->name, name) == 0)
             return fail(REEL_ERROR_ARGUMENT, "two entries are named \"%s\"", name);
-        if (other->id == entry->id && other->kind == entry->kind &&
-            is_exclusive(kinds[entry->kind].object) && !reel_handle_status(entry->id))
+    }
+    return REEL_OK;
+}
+
+static bool is_left_out(const reel_entry *entry) {
+    const bool has_handle = entry->kind == ENTRY_HANDLE || kinds[entry->kind].object;
+    return entry->optional && (has_handle ? !entry->id : !entry->value);
+}
+
+static reel_status find_kind(reel_entry *entry) {
+    for (entry->kind = ENTRY_MODULE; entry->kind < ENTRY_END; entry->kind++) {
+        const ObjectKind kind = kinds[entry->kind].object;
+        Object *object = kind ? object_find(entry->id, kind) : NULL;
+        const bool found = object && (object->type->list_state || kind == KIND_TENSOR);
+        object_release(object);
+        if (found) return REEL_OK;
+    }
+    if (!entry->id) return fail(REEL_ERROR_HANDLE, "entry \"%s\" is none", entry->name);
+    TRY(reel_handle_status(entry->id));
+    return fail(REEL_ERROR_ARGUMENT, "entry \"%s\" is an object with no state to save",
+                entry->name);
+}
+
+// A second hold would fail too, but blame another thread.
+static reel_status check_not_held(const Snapshot *snapshot, const reel_entry *entry) {
+    if (!is_exclusive(kinds[entry->kind].object)) return REEL_OK;
+    for (size_t i = 0; i < snapshot->entries.count; i++) {
+        const Entry *other = &snapshot->entries.items[i];
+        if (other->object && other->object->id == entry->id)
             return fail(REEL_ERROR_ARGUMENT, "entries \"%s\" and \"%s\" are the same %s",
-                        other->name, name, kinds[entry->kind].name);
+                        other->name, entry->name, other->kind);
     }
     return REEL_OK;
 }
@@ -138,16 +184,18 @@ static reel_status open_context(Snapshot *snapshot, reel_device device) {
     return context->backend ? REEL_OK : context_open(context, device);
 }
 
-// `latest` maps each tensor to the latest value that has it.
-static reel_status add_values(Snapshot *snapshot, Entry *entry, Map *latest) {
+// `first` maps each tensor to the first value that has it.
+static reel_status add_values(Snapshot *snapshot, Entry *entry, Map *first) {
     entry->first_value = snapshot->values.count;
     for (size_t i = 0; i < entry->state.items.count; i++) {
         const StateItem *item = &entry->state.items.items[i];
         Value value = {.item = item};
         if (item->tensor) {
-            const int64_t *twin = map_find(latest, (uintptr_t)item->tensor);
-            if (twin) value.twin = &snapshot->values.items[*twin];
-            TRY(map_put(latest, (uintptr_t)item->tensor, (int64_t)snapshot->values.count));
+            const int64_t *twin = map_find(first, (uintptr_t)item->tensor);
+            if (twin)
+                value.twin = &snapshot->values.items[*twin];
+            else
+                TRY(map_put(first, (uintptr_t)item->tensor, (int64_t)snapshot->values.count));
             TRY(open_context(snapshot, array_device(&item->tensor->array)));
         }
         value.path = entry->is_group ? memory_format("%s/%s", entry->name, item->name)
@@ -165,23 +213,39 @@ reel_status snapshot_open(Snapshot *snapshot, const reel_entry *entries, size_t 
     for (size_t i = 0; i < count; i++) TRY(check_entry(entries, i));
     size_t values = 0;
     for (size_t i = 0; i < count; i++) {
+        reel_entry given = entries[i];
+        if (is_left_out(&given)) continue;
+        if (given.kind == ENTRY_HANDLE) TRY(find_kind(&given));
+        TRY(check_not_held(snapshot, &given));
         Entry *entry = &snapshot->entries.items[snapshot->entries.count++];
-        TRY(open_entry(&entries[i], entry));
+        TRY(open_entry(&given, entry));
         values += entry->state.items.count;
     }
 
     TRY(VECTOR_RESERVE(snapshot->values, values));
-    Map latest = {0};
+    Map first = {0};
     reel_status status = REEL_OK;
-    for (size_t i = 0; i < count && !status; i++)
-        status = add_values(snapshot, &snapshot->entries.items[i], &latest);
-    map_free(&latest);
+    for (size_t i = 0; i < snapshot->entries.count && !status; i++)
+        status = add_values(snapshot, &snapshot->entries.items[i], &first);
+    map_free(&first);
+    return status;
+}
+
+reel_status snapshot_open_module(Snapshot *snapshot, reel_module module) {
+    Object *object = object_acquire(module.id, KIND_MODULE, "the module");
+    if (!object) return last_failure();
+    const reel_entry entry = reel_module_entry("model", module);
+    const reel_status status = snapshot_open(snapshot, &entry, 1);
+    object_release(object);
     return status;
 }
 
 void snapshot_close(Snapshot *snapshot) {
+    for (size_t i = 0; i < snapshot->values.count; i++) {
+        memory_free(snapshot->values.items[i].path);
+        array_release(&snapshot->values.items[i].staged);
+    }
     for (int i = 0; i < DEVICE_COUNT; i++) context_close(&snapshot->contexts[i]);
-    for (size_t i = 0; i < snapshot->values.count; i++) memory_free(snapshot->values.items[i].path);
     for (size_t i = 0; i < snapshot->entries.count; i++) {
         Entry *entry = &snapshot->entries.items[i];
         state_list_free(&entry->state);
@@ -194,8 +258,4 @@ void snapshot_close(Snapshot *snapshot) {
 Form form_of_item(const StateItem *item) {
     if (item->tensor) return (Form){item->tensor->array.dtype, item->tensor->array.shape};
     return (Form){item->type == STATE_INT ? REEL_INT64 : REEL_FLOAT64};
-}
-
-reel_status fail_at(const char *path) {
-    return reel_fail(last_failure(), "%s: %s", path, reel_last_error());
 }

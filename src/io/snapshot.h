@@ -4,14 +4,10 @@
 #define IO_SNAPSHOT_H
 
 #include "core/state.h"
-#include "io/hdf5_value.h"
+#include "io/item.h"
 #include "tensor/tensor.h"
 
 #include <reel/checkpoint.h>
-
-// The attribute that says what an entry is, and the room that its text needs.
-#define KIND_ATTRIBUTE "kind"
-enum { KIND_BYTES = 32 };
 
 typedef struct {
     const char *name, *kind;
@@ -24,7 +20,8 @@ typedef struct {
 typedef struct Value {
     char *path; // "model/0.weight"
     const StateItem *item;
-    const struct Value *twin; // the latest one before it with the same tensor, or NULL
+    struct Value *twin; // the first one with the same tensor, or NULL if this is it
+    Array staged;       // what a load has read for it, text being bytes; absent to leave it alone
 } Value;
 
 typedef struct {
@@ -38,14 +35,17 @@ typedef struct {
 reel_status snapshot_open(Snapshot *snapshot, const reel_entry *entries, size_t count);
 void snapshot_close(Snapshot *snapshot);
 
+// As snapshot_open(), for one module.
+reel_status snapshot_open_module(Snapshot *snapshot, reel_module module);
+
+// Puts the staged values in place: all of them or, on failure, none. A twin's is ignored.
+reel_status snapshot_restore(Snapshot *snapshot);
+
 static inline Context *snapshot_context(Snapshot *snapshot, reel_device device) {
     return &snapshot->contexts[device_number(device)];
 }
 
 // The form in which a tensor or a number is stored.
 Form form_of_item(const StateItem *item);
-
-// Puts a value's path before the message of the latest failure.
-reel_status fail_at(const char *path);
 
 #endif

@@ -1,5 +1,5 @@
 // Files that a load must refuse: damaged, edited, foreign, or leading to other files.
-#include "io/seal.h"
+#include "io/hdf5/seal.h"
 #include "support/files.h"
 
 #include <hdf5.h>
@@ -102,11 +102,11 @@ enum {
     SOFT_LINK,
     EXTERNAL_DATA,
     VIRTUAL,
-    DEFLATED,
-    INT32,
+    SCALED,
+    COMPOUND,
     NO_SHAPE,
     VAST,
-    NO_KIND,
+    UNWRITTEN,
     ODDITIES
 };
 
@@ -118,28 +118,26 @@ static void write_odd_dataset(hid_t file, int oddity) {
     const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
     if (oddity == EXTERNAL_DATA) H5Pset_external(creation, "other.h5", 0, sizeof(float[COUNT]));
     if (oddity == VIRTUAL) H5Pset_virtual(creation, space, "other.h5", "x", space);
-    if (oddity == DEFLATED && H5Pset_chunk(creation, 1, size) >= 0) H5Pset_deflate(creation, 1);
-    const hid_t dataset = H5Dcreate2(file, "x", oddity == INT32 ? H5T_NATIVE_INT : H5T_NATIVE_FLOAT,
-                                     space, H5P_DEFAULT, creation, H5P_DEFAULT);
-    const hid_t source = H5Aopen_by_name(file, "old", "kind", H5P_DEFAULT, H5P_DEFAULT);
-    const hid_t type = H5Aget_type(source), scalar = H5Aget_space(source);
-    const hid_t kind = H5Acreate2(dataset, oddity == NO_KIND ? "sort" : "kind", type, scalar,
-                                  H5P_DEFAULT, H5P_DEFAULT);
-    ck_assert_int_ge(H5Awrite(kind, type, "tensor"), 0);
-    const hid_t ids[] = {kind, scalar, type, source, dataset, creation, space};
+    if (oddity == SCALED && H5Pset_chunk(creation, 1, size) >= 0)
+        H5Pset_scaleoffset(creation, H5Z_SO_FLOAT_DSCALE, 2);
+    const hid_t type = oddity == COMPOUND ? H5Tcreate(H5T_COMPOUND, 4) : H5Tcopy(H5T_NATIVE_FLOAT);
+    if (oddity == COMPOUND) H5Tinsert(type, "a", 0, H5T_NATIVE_FLOAT);
+    const hid_t dataset = H5Dcreate2(file, "x", type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
+    ck_assert_int_ge(dataset, 0);
+    const hid_t ids[] = {dataset, type, creation, space};
     for (size_t i = 0; i < REEL_COUNT(ids); i++) H5Idec_ref(ids[i]);
 }
 
 START_TEST(a_good_seal_does_not_excuse_odd_contents) {
-    static const char *const words[ODDITIES] = {"x is an external link",
-                                                "x is a soft link",
+    static const char *const words[ODDITIES] = {"x: it is an external link",
+                                                "x: it is a soft link",
                                                 "external storage",
                                                 "virtual dataset",
-                                                "filter 1",
+                                                "filter 6",
                                                 "its type",
                                                 "its shape",
                                                 "its shape",
-                                                "attribute \"kind\""};
+                                                "never written"};
     ASSERT_OK(reel_checkpoint_save("other.h5", &entry, 1));
     const hid_t file = H5Fopen("run.h5", H5F_ACC_RDWR, H5P_DEFAULT);
     H5Lmove(file, "x", file, "old", H5P_DEFAULT, H5P_DEFAULT);
@@ -152,6 +150,8 @@ START_TEST(a_good_seal_does_not_excuse_odd_contents) {
     H5Fclose(file);
     reseal(CHECKPOINT_VERSION);
     ASSERT_REFUSED("run.h5", words[_i]);
+    ASSERT_FAILS(reel_checkpoint_load("run.h5", &entry, 1, &(reel_load_config){.unsealed = true}),
+                 REEL_ERROR_FORMAT, words[_i]);
     ck_assert_int_eq(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_ALL), 0);
 }
 END_TEST

@@ -4,6 +4,7 @@
 
 #include <hdf5.h>
 #include <math.h>
+#include <reel/archive.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -128,6 +129,9 @@ START_TEST(text_comes_back_byte_for_byte) {
     ck_assert(loaded[0] == '?');
     ASSERT_OK(load_one(reel_text_entry("note", loaded, length + 1)));
     ck_assert_int_eq(memcmp(text, loaded, length + 1), 0);
+    const reel_archive archive = reel_archive_open("run.h5", NULL);
+    ck_assert_int_eq(strcmp(reel_archive_text(archive, "note"), text), 0);
+    reel_archive_free(archive);
     free(text);
     free(loaded);
 }
@@ -185,6 +189,40 @@ START_TEST(bad_entries_are_refused_by_both_calls) {
 }
 END_TEST
 
+START_TEST(an_optional_entry_with_nothing_behind_it_is_left_out) {
+    int64_t step = 7;
+    const reel_entry entries[] = {
+        reel_optional_entry(reel_schedule_entry("schedule", (reel_schedule){0})),
+        reel_optional_entry(reel_handle_entry("average", 0)),
+        reel_optional_entry(reel_real_entry("best", NULL)),
+        reel_optional_entry(reel_int_entry("step", &step))};
+    ASSERT_OK(reel_checkpoint_save("all.h5", entries, REEL_COUNT(entries)));
+    ASSERT_OK(save_one(reel_int_entry("step", &step)));
+    ck_assert(files_are_equal("all.h5", "run.h5"));
+    step = 0;
+    ASSERT_OK(reel_checkpoint_load("run.h5", entries, REEL_COUNT(entries), NULL));
+    ck_assert_int_eq(step, 7);
+    ASSERT_FAILS(load_one(reel_optional_entry(reel_int_entry("other", &step))), REEL_ERROR_MISMATCH,
+                 "missing: other");
+}
+END_TEST
+
+START_TEST(a_handle_entry_is_the_entry_of_its_kind) {
+    const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
+    const reel_entry entries[] = {reel_handle_entry("tape", tape.id),
+                                  reel_tape_entry("twice", tape)};
+    ASSERT_OK(reel_checkpoint_save("any.h5", entries, 1));
+    ASSERT_OK(save_one(reel_tape_entry("tape", tape)));
+    ck_assert(files_are_equal("any.h5", "run.h5"));
+    ASSERT_FAILS(reel_checkpoint_save("any.h5", entries, 2), REEL_ERROR_ARGUMENT, "the same tape");
+    reel_tape_free(tape);
+    ASSERT_FAILS(save_one(entries[0]), REEL_ERROR_HANDLE, "");
+    const reel_archive archive = reel_archive_open("run.h5", NULL);
+    ASSERT_FAILS(save_one(reel_handle_entry("x", archive.id)), REEL_ERROR_ARGUMENT, "no state");
+    reel_archive_free(archive);
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_loop_test(tests, tensors_of_every_dtype_come_back_bit_for_bit, 0, REEL_FLOAT16 + 1);
@@ -195,4 +233,6 @@ TESTS {
     tcase_add_loop_test(tests, text_comes_back_byte_for_byte, 0, 6);
     tcase_add_loop_test(tests, many_entries_with_long_names_fit, 0, 2);
     tcase_add_test(tests, bad_entries_are_refused_by_both_calls);
+    tcase_add_test(tests, an_optional_entry_with_nothing_behind_it_is_left_out);
+    tcase_add_test(tests, a_handle_entry_is_the_entry_of_its_kind);
 }

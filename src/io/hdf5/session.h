@@ -1,7 +1,7 @@
 // HDF5 files that exist only in memory. HDF5 does not survive a failed write, so it never meets the
 // disk, and its buffer is allocated in full beforehand.
-#ifndef IO_HDF5_FILE_H
-#define IO_HDF5_FILE_H
+#ifndef IO_HDF5_SESSION_H
+#define IO_HDF5_SESSION_H
 
 #include "core/error.h"
 

@@ -1,4 +1,4 @@
-#include "io/hdf5_file.h"
+#include "io/hdf5/session.h"
 
 #include <pthread.h>
 #include <stdio.h>
