@@ -29,7 +29,7 @@ target_compile_definitions(reel-tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOUR
 target_link_libraries(reel-tests PRIVATE -Wl,--whole-archive reel_internals -Wl,--no-whole-archive
                       PkgConfig::CHECK)
 if("programs" IN_LIST folders)
-  add_dependencies(reel-tests examples reel-replay reel-bench)
+  add_dependencies(reel-tests examples reel-replay reel-bench reel-tool)
 endif()
 # Check's macros pass a spare argument to their formats. Tests need not be fast, only quick to build.
 target_compile_options(reel-tests PRIVATE -O1 -Wno-format-extra-args)
