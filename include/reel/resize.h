@@ -13,7 +13,8 @@ typedef enum reel_pad_mode {
     REEL_PAD_CIRCULAR = 3   // c d a b c d a b: each amount is at most the size, after cropping
 } reel_pad_mode;
 
-// Arrays have one entry per padded axis, in the order of the axes, and the rest zero.
+// Arrays have one entry per padded axis, in the order of the axes, and the rest zero. Zero is a
+// real amount, so `.pad = {1}` pads an image's height alone.
 typedef struct reel_pad_config {
     int64_t pad[3];    // on both sides; a negative amount crops
     int64_t pad_lo[3]; // in place of `pad`: the amount before the first element...

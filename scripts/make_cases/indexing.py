@@ -43,6 +43,8 @@ def by_position(draw: Draw) -> Iterator[Case]:
     yield Case("cumsum", {"x": x}, lambda x: x.cumsum(1), one, order=2)
     awkward = torch.tensor([[1, nan, 0.0, -inf, 1, -0.0, inf, -nan]], dtype=draw.dtype)
     yield top_k(awkward, 1, 8, smallest=False, indices=True)
+    yield top_k(awkward, 1, 2, smallest=False, indices=True)
+    yield top_k(awkward, 1, 2, smallest=True, indices=True)
     yield top_k(awkward, 1, 7, smallest=True, indices=True)
     yield top_k(x, -2, 2, smallest=False, indices=False)
 
@@ -100,7 +102,9 @@ def upsample(
 ) -> Case:
     options: dict[str, Option] = {"mode": mode, "align_corners": bool(corners)}
     options["size" if size else "scale"] = size or scale or []
-    return Case("upsample", {"x": x}, lambda x: F.interpolate(x, size, scale, mode, corners), options)
+    return Case(
+        "upsample", {"x": x}, lambda x: F.interpolate(x, size, scale, mode, corners), options
+    )
 
 
 def resizing(draw: Draw) -> Iterator[Case]:

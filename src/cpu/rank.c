@@ -30,13 +30,25 @@ static void sink(Entry *heap, int64_t count, int64_t at, Entry entry) {
     heap[at] = entry;
 }
 
+// The first position from `i` on whose element may displace the one at `last`. Most cannot, and
+// comparing floats is much quicker than making their keys.
+static int64_t next_contender(const RankJob *job, int64_t origin, int64_t i, int64_t last) {
+    if (job->dtype != REEL_FLOAT32) return i;
+    const float *x = (const float *)job->x + origin, sign = job->descending ? 1 : -1;
+    const float bound = sign * x[last * job->lanes.inner];
+    while (i < job->lanes.length && sign * x[i * job->lanes.inner] <= bound) i++;
+    return i;
+}
+
 static void rank_lane(RankJob job, int64_t lane, Entry *heap) {
     const int64_t inner = job.lanes.inner, outer = lane / inner, column = lane % inner;
     const int64_t origin = outer * job.lanes.length * inner + column;
     for (int64_t i = job.k - 1; i >= 0; i--)
         sink(heap, job.k, i,
              (Entry){sort_key(job.dtype, job.x, origin + i * inner, job.descending), i});
-    for (int64_t i = job.k; i < job.lanes.length; i++) {
+    for (int64_t i = job.k;; i++) {
+        i = next_contender(&job, origin, i, heap[0].position);
+        if (i == job.lanes.length) break;
         const int64_t key = sort_key(job.dtype, job.x, origin + i * inner, job.descending);
         if (key < heap[0].key) sink(heap, job.k, 0, (Entry){key, i});
     }

@@ -1,7 +1,6 @@
 #include "layers/call.h"
+#include "layers/counts.h"
 #include "ops/index.h"
-
-#include <inttypes.h>
 
 static reel_tensor embed(const ModuleCall *call, reel_tensor index) {
     return reel_embedding(call->tape, index, own_tensor(call->self, "weight"),
@@ -11,11 +10,8 @@ static reel_tensor embed(const ModuleCall *call, reel_tensor index) {
 static reel_status build(int64_t rows, int64_t features, const reel_embedding_config *config,
                          Module **layer) {
     static const ModuleType type = {"Embedding", embed};
-    if (rows < 1 || features < 1)
-        return fail(REEL_ERROR_ARGUMENT,
-                    "the numbers of rows and features must be positive, but are %" PRId64
-                    " and %" PRId64,
-                    rows, features);
+    TRY(check_positive(rows, "rows"));
+    TRY(check_positive(features, "features"));
     int64_t padding_row;
     TRY(embedding_padding_row(config, rows, &padding_row));
     *layer = module_new(&type, config, sizeof *config);

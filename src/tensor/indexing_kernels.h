@@ -79,7 +79,8 @@ SHARED_INLINE int64_t sort_key(reel_dtype dtype, const void *x, int64_t i, bool 
 
 SHARED_INLINE void write_arange(reel_dtype dtype, void *out, int64_t i, Scalar start, Scalar step) {
     if (dtype == REEL_INT64 || dtype == REEL_UINT8 || dtype == REEL_BOOL)
-        write_int64(dtype, out, i, start.integer + i * step.integer);
+        write_int64(dtype, out, i,
+                    (int64_t)((uint64_t)start.integer + (uint64_t)i * (uint64_t)step.integer));
     else
         write_double(dtype, out, i, fma((double)i, step.real, start.real));
 }

@@ -204,7 +204,8 @@ START_TEST(top_k_is_the_start_of_a_stable_sort) {
     const int64_t length = 300, k = (const int64_t[]){1, 5, 17, 300}[_i / 2];
     const bool smallest = _i % 2;
     reel_tensor x = drawn_indices(tape, 4, REEL_SHAPE(length, 2), 40), indices;
-    if (_i / 2 % 2) x = reel_sub_scalar(tape, reel_cast(tape, x, REEL_FLOAT16), 20);
+    if (k > 1)
+        x = reel_sub_scalar(tape, reel_cast(tape, x, k == 17 ? REEL_FLOAT32 : REEL_FLOAT16), 20);
     double *best = values_of(reel_top_k(tape, x, 0, k, smallest, &indices));
     double *all = values_of(x), *places = values_of(indices);
     int64_t wrong = 0;
