@@ -1,5 +1,6 @@
 #include "core/memory.h"
 
+#include "core/budget.h"
 #include "core/sanitizer.h"
 
 #include <pthread.h>
@@ -9,10 +10,13 @@
 #include <string.h>
 
 // Class c holds blocks of SMALLEST << c bytes. A sanitizer must see each block come and go.
-enum { SMALLEST = 32, CLASSES = 12, UNCACHED = CLASSES };
+enum { SMALLEST = 32, CLASSES = 12, UNCACHED = CLASSES, LARGEST = SMALLEST << (CLASSES - 1) };
 
 typedef struct Header {
-    _Alignas(max_align_t) struct Header *next;
+    _Alignas(max_align_t) union {
+        struct Header *next; // while it waits
+        size_t counted;      // if uncached: its share of the CPU's budget
+    };
     int size_class;
 } Header;
 
@@ -62,12 +66,16 @@ void *memory_allocate(size_t count, size_t item_bytes) {
     Header *header = size_class == UNCACHED ? NULL : reuse(size_class);
     if (header) return memset(header + 1, 0, bytes);
 
+    const size_t counted = bytes > LARGEST ? bytes : 0;
+    if (counted && budget_take(0, counted)) return NULL;
     header = calloc(1, sizeof *header +
                            (size_class == UNCACHED ? bytes : (size_t)SMALLEST << size_class));
     if (!header) {
+        budget_give_back(0, counted);
         out_of_memory(bytes);
         return NULL;
     }
+    header->counted = counted;
     header->size_class = size_class;
     return header + 1;
 }
@@ -76,6 +84,7 @@ void memory_free(void *block) {
     if (!block) return;
     Header *header = (Header *)block - 1;
     if (header->size_class == UNCACHED) {
+        budget_give_back(0, header->counted);
         free(header);
         return;
     }

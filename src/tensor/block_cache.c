@@ -1,6 +1,8 @@
 #include "tensor/block_cache.h"
 
+#include "core/budget.h"
 #include "core/memory.h"
+#include "tensor/types.h"
 
 #include <pthread.h>
 
@@ -126,7 +128,10 @@ reel_status block_allocate(BlockCache *cache, size_t bytes, Block **block, Buffe
     if (cache->segment_bytes)
         bytes = (size_t)round_up((int64_t)bytes, (int64_t)cache->backend->alignment);
     Block *rest = ALLOCATE(Block, 1);
-    if (!rest) return REEL_ERROR_MEMORY;
+    if (!rest || budget_take(device_number(cache->device), bytes)) {
+        memory_free(rest);
+        return REEL_ERROR_MEMORY;
+    }
 
     pthread_mutex_lock(&cache->lock);
     Block *found = cache->segment_bytes ? best_fit(cache, bytes) : NULL;
@@ -144,7 +149,10 @@ reel_status block_allocate(BlockCache *cache, size_t bytes, Block **block, Buffe
     pthread_mutex_unlock(&cache->lock);
 
     memory_free(rest);
-    if (!found) return last_failure();
+    if (!found) {
+        budget_give_back(device_number(cache->device), bytes);
+        return last_failure();
+    }
     *block = found;
     *buffer = (Buffer){found->address};
     return REEL_OK;
@@ -170,6 +178,7 @@ static void unlock_or_destroy(BlockCache *cache) {
 void block_free(Block *block) {
     if (!block) return;
     BlockCache *cache = block->cache;
+    budget_give_back(device_number(cache->device), block->bytes);
     pthread_mutex_lock(&cache->lock);
     cache->usage.in_use -= block->bytes;
     if (block->above && block->above->free) {

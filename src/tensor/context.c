@@ -1,5 +1,6 @@
 #include "tensor/context.h"
 
+#include "core/budget.h"
 #include "core/memory.h"
 #include "tensor/cuda_module.h"
 #include "tensor/types.h"
@@ -75,6 +76,14 @@ int64_t reel_memory_in_use(reel_device device) {
     const size_t bytes = block_cache_usage(context.cache).in_use;
     context_close(&context);
     return (int64_t)bytes;
+}
+
+reel_status reel_memory_set_limit(reel_device device, int64_t bytes) {
+    static_assert((int)BUDGET_COUNT == DEVICE_COUNT, "each device has a budget");
+    if (check_device(device)) return error_locate("%s", __func__);
+    if (bytes < 0) return fail(REEL_ERROR_ARGUMENT, "%s: the limit is negative", __func__);
+    budget_set_limit(device_number(device), (size_t)bytes);
+    return REEL_OK;
 }
 
 void reel_memory_trim(void) {
