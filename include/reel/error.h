@@ -19,7 +19,8 @@ typedef enum reel_status {
     REEL_ERROR_FORMAT = 10,      // a file that is damaged or of another kind
     REEL_ERROR_MISMATCH = 11,    // a sound file that does not fit what it is loaded into
     REEL_ERROR_UNSUPPORTED = 12, // not possible in this build
-    REEL_ERROR_USER = 13         // for callbacks' own failures
+    REEL_ERROR_USER = 13,        // for callbacks' own failures
+    REEL_ERROR_NOT_FINITE = 14   // a NaN or an infinity, on a tape that looks for them
 } reel_status;
 
 // The message of this thread's latest failure, or "" if there has been none. Success does not

@@ -35,7 +35,10 @@ typedef struct reel_tape_config {
     reel_precision precision;
     bool tf32;          // on a GPU, let float32 products round their inputs to 10 bits
     bool timed_engines; // on a GPU, choose convolutions by timing them: runs may then differ
-    uint8_t reserved[94];
+    // Fail, naming the layer and operation, at the first NaN in a result or gradient, or the first
+    // infinity made from finite values. It is slow, and steps are not captured.
+    bool find_non_finite;
+    uint8_t reserved[93];
 } reel_tape_config;
 REEL_FIXED_SIZE(reel_tape_config, 128);
 

@@ -120,6 +120,9 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     reel_status status = parts ? prepare(tape, variable, &pass) : REEL_ERROR_MEMORY;
     if (!status) status = node->operation->backward(&pass);
     if (!status) status = collect(&pass, parts);
+    // A scaled pass is meant to overflow now and then.
+    if (!status && tape->settings.find_non_finite && !tape->backward_scaled)
+        status = check_gradients_are_finite(tape, node, parts);
 
     // With every other reference gone, the sums below can be made in place.
     tape_drop_results(tape, first);
@@ -236,6 +239,7 @@ reel_status backward_run(Tape *tape, Pass *pass) {
     pass->seed = (Value){0};
     tape->in_backward = true;
     tape->backward_records = pass->record;
+    tape->backward_scaled = scaled;
     TRY(sweep(tape, pass));
     return scaled ? unscale_arrived(tape) : REEL_OK;
 }

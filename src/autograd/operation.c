@@ -113,6 +113,17 @@ static reel_status run(Call *call, const char *caller, const Operation *operatio
     return tape_end(call->tape, &scope, status, result, 1);
 }
 
+// Only the outermost result is examined, since the parts of an operation may mask a NaN of theirs.
+static reel_status run_and_examine(Call *call, const char *caller, const Operation *operation,
+                                   const reel_tensor *operands, size_t count, reel_tensor *result) {
+    Tape *tape = call->tape;
+    if (tape->operations++ == 0) tape->caller = caller;
+    const reel_status status = run(call, caller, operation, operands, count, result);
+    if (--tape->operations || status || !tape->settings.find_non_finite || tape->in_backward)
+        return status;
+    return check_result_is_finite(operation, call, *result);
+}
+
 static size_t operand_count(const Operation *operation, size_t given) {
     if (operation->variadic) return given;
     size_t count = MAX_OPERANDS;
@@ -127,7 +138,7 @@ reel_tensor operation_run(reel_tape tape, const char *caller, const Operation *o
     call.count = operand_count(operation, count);
     call.operands = ALLOCATE(Operand, call.count);
     reel_tensor result = REEL_NONE;
-    if (!call.operands || run(&call, caller, operation, operands, count, &result)) {
+    if (!call.operands || run_and_examine(&call, caller, operation, operands, count, &result)) {
         tape_fail(call.tape, caller);
         result = FAILED(reel_tensor);
     }

@@ -90,7 +90,7 @@ typedef struct {
     reel_tensor (*compose)(reel_tape tape, const Call *call);
 } Operation;
 
-// `caller` is the name that failures are reported under.
+// `caller` is the name that failures are reported under: a constant, or NULL.
 reel_tensor operation_run(reel_tape tape, const char *caller, const Operation *operation,
                           void *attributes, const reel_tensor *operands, size_t count);
 

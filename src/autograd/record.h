@@ -31,6 +31,7 @@ typedef struct Node {
     const Operation *operation; // NULL for a leaf
     Tensor *leaf;               // a parameter or a watched input
     const char *place;          // the module that ran it, or NULL
+    const char *caller;         // the public function that did, or NULL
     Region *region;             // if its values have to be recomputed
     reel_device device;
     bool watched, used_up;
@@ -83,9 +84,11 @@ struct Tape {
     VECTOR(Node *) nodes;
     Map leaves; // tensor id to variable
     Scope *scope;
+    int operations;     // that are running, one inside another
+    const char *caller; // of the outermost
     VECTOR(Deferred) deferred;
     const Node *differentiating; // whose backward rule is running
-    bool in_backward, backward_records;
+    bool in_backward, backward_records, backward_scaled;
     Stepping *stepping;
     Region *regions; // the latest
     Region *region;  // that is running...
@@ -151,6 +154,14 @@ reel_status region_refill(Tape *tape, const Operation *operation, const Call *ca
 reel_status region_fill(Tape *tape, Region *region);
 
 void tape_clear_regions(Tape *tape);
+
+// ---- non_finite.c
+
+reel_status check_result_is_finite(const Operation *operation, const Call *call,
+                                   reel_tensor result);
+
+// One for each operand, absent where it is not needed.
+reel_status check_gradients_are_finite(Tape *tape, const Node *node, const Value *gradients);
 
 // ---- scope.c
 

@@ -227,7 +227,7 @@ static reel_status execute(Step *step, Tape *tape, const Array **outputs) {
     TRY(call(step, tape, &stepping, step->arrays, made));
     variant->structure = structure;
     if (stepping.context && stepping.context->backend->capture_begin && !step->uncaptured &&
-        !tape->profile)
+        !tape->profile && !tape->settings.find_non_finite)
         variant->context = stepping.context;
     return REEL_OK;
 }

@@ -209,6 +209,7 @@ const char *reel_status_name(reel_status status) {
         NAMED(REEL_ERROR_MISMATCH),
         NAMED(REEL_ERROR_UNSUPPORTED),
         NAMED(REEL_ERROR_USER),
+        NAMED(REEL_ERROR_NOT_FINITE),
     };
     return (size_t)status < REEL_COUNT(names) ? names[status] : "unknown status";
 }
