@@ -82,6 +82,17 @@ static reel_status list_contents(Archive *archive, size_t bytes, OpenOptions opt
                             &archive->format);
 }
 
+// This keeps the cost of reading a file in proportion to its size. A byte may become an int64.
+static reel_status check_total(const Listing *listing, size_t file_bytes) {
+    double total = 0;
+    for (size_t i = 0; i < listing->count; i++) {
+        if (!listing->items[i].same_as) total += (double)form_bytes(&listing->items[i].form);
+    }
+    if (total <= MAX_COMPRESSION * sizeof(int64_t) * (double)file_bytes) return REEL_OK;
+    return fail(REEL_ERROR_FORMAT, "the file is damaged: it has %zu bytes, but claims to hold %.0f",
+                file_bytes, total);
+}
+
 Archive *archive_open(const char *path, OpenOptions options) {
     Archive *archive = object_new(&archive_type, sizeof *archive);
     if (!archive) return NULL;
@@ -89,7 +100,7 @@ Archive *archive_open(const char *path, OpenOptions options) {
     size_t bytes;
     if (!file_open(path, &archive->descriptor, &bytes)) archive->path = memory_copy_text(path);
     if (archive->path && !list_contents(archive, bytes, options) &&
-        !listing_finish(&archive->listing))
+        !listing_finish(&archive->listing) && !check_total(&archive->listing, bytes))
         return archive;
     object_release(archive);
     return NULL;

@@ -133,13 +133,19 @@ static reel_status read_entry(Load *load, const Entry *entry) {
     return note_unexpected(load, entry);
 }
 
-static reel_status read_entries(Load *load, const char *path) {
+static reel_status read_entries(void *user) {
+    Load *load = user;
+    for (size_t i = 0; i < load->snapshot.entries.count; i++)
+        TRY(read_entry(load, &load->snapshot.entries.items[i]));
+    return REEL_OK;
+}
+
+static reel_status read_file(Load *load, const char *path) {
     load->archive =
         archive_open(path, (OpenOptions){.checkpoint = true, .unsealed = load->config.unsealed});
     load->used = load->archive ? ALLOCATE(bool, load->archive->listing.count) : NULL;
     if (!load->used) return last_failure();
-    for (size_t i = 0; i < load->snapshot.entries.count; i++)
-        TRY(read_entry(load, &load->snapshot.entries.items[i]));
+    TRY(hdf5_reader_hold(load->archive->hdf5, read_entries, load));
     if (!load->misfits.count) return REEL_OK;
     return fail(REEL_ERROR_MISMATCH, "the file does not fit, and nothing was loaded:%s",
                 load->misfits.items);
@@ -150,7 +156,7 @@ reel_status reel_checkpoint_load(const char *path, const reel_entry *entries, si
     Load load = {.config = config ? *config : (reel_load_config){0}};
     reel_status status = CHECK_RESERVED(&load.config);
     if (!status) status = snapshot_open(&load.snapshot, entries, count);
-    if (!status) status = read_entries(&load, path);
+    if (!status) status = read_file(&load, path);
     object_release(load.archive);
     if (!status) status = snapshot_restore(&load.snapshot);
     memory_free(load.used);

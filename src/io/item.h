@@ -8,6 +8,8 @@
 // The limits on files that Reel did not seal.
 enum { MAX_ITEMS = 250000, MAX_LISTING_BYTES = 100000000, MAX_TEXT_BYTES = 1 << 30 };
 
+enum { MAX_COMPRESSION = 1100 }; // a little over what gzip can reach
+
 // A row-major array, or text.
 typedef struct {
     reel_dtype dtype;

@@ -198,13 +198,14 @@ START_TEST(nothing_that_a_helper_says_is_believed) {
     const struct {
         Item item;
         uint64_t data_bytes;
+        const char *words;
     } cases[] = {
-        {{.form = form, .slab_rows = 1}, 8}, // the one that is sound
+        {{.form = form, .slab_rows = 1}, 8, ""}, // the one that is sound
         {{.form = form, .slab_rows = 1}, 12},
         {{.form = form}, 8},
         {{.form = {REEL_FLOAT32, {9}}, .slab_rows = 1}, 8},
         {{.form = {REEL_FLOAT32, REEL_SHAPE(-2)}, .slab_rows = 1}, 8},
-        {{.form = {REEL_FLOAT32, REEL_SHAPE(1 << 30)}, .slab_rows = 1}, 8},
+        {{.form = {REEL_FLOAT32, REEL_SHAPE(1 << 30)}, .slab_rows = 1}, 8, "claims to hold"},
         {{.form = {(reel_dtype)99, REEL_SHAPE(2)}, .slab_rows = 1}, 8},
         {{.form = {REEL_UINT8, REEL_SHAPE(2), 4}, .slab_rows = 1}, 8},
         {{.form = form, .extent = {0, 8}, .slab_rows = 1}, 8},
@@ -220,7 +221,8 @@ START_TEST(nothing_that_a_helper_says_is_believed) {
         } replies = {{REPLY_END}, {REPLY_ITEM, 0, 8}, cases[i].item,
                      "x",         {REPLY_END},        {REPLY_DATA, 0, cases[i].data_bytes}};
         write_bytes("replies", &replies, sizeof replies);
-        ASSERT_FAILS(read_x(), i ? REEL_ERROR_FORMAT : REEL_OK, i ? "makes no sense" : "");
+        ASSERT_FAILS(read_x(), i ? REEL_ERROR_FORMAT : REEL_OK,
+                     cases[i].words ? cases[i].words : "makes no sense");
     }
 }
 END_TEST

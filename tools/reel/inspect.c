@@ -97,7 +97,7 @@ static void print_verdict(reel_archive_format format, const Totals *totals) {
         printf("%s: everything can be read. ",
                format == REEL_ARCHIVE_HDF5 ? "HDF5" : "checkpoint without a sound seal");
         if (totals->unchecked)
-            printf("A changed value would not be noticed in the %" PRId64 " with no checksum\n",
+            printf("A changed value may go unnoticed in the %" PRId64 " with no checksum\n",
                    totals->unchecked);
         else
             puts("The checksums hold, though they miss a chunk that has become all zeros");

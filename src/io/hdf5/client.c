@@ -8,9 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The most that a value may exceed its file by: gzip's best, on integers that become int64.
-enum { MAX_GROWTH = 1100 * 8 };
-
 enum { NOT_STARTED = 127 }; // the exit status of a program that could not be loaded
 
 static reel_status lost(Client *client) {
@@ -89,7 +86,6 @@ static reel_status check_item(const Client *client, Item *item) {
     const Form *form = &item->form;
     if (form->shape.rank < 0 || check_shape(&form->shape) || !reel_dtype_name(form->dtype) ||
         form->text_bytes > (form->shape.rank ? 0 : MAX_TEXT_BYTES) || item->slab_rows < 1 ||
-        form_bytes(form) / MAX_GROWTH > client->file_bytes ||
         (item->extent.element_bytes && !is_sound_extent(&item->extent, form, client->file_bytes)))
         return nonsense();
     return REEL_OK;

@@ -37,6 +37,9 @@ void hdf5_reader_close(Hdf5Reader *reader); // takes NULL
 reel_status hdf5_reader_read(Hdf5Reader *reader, const Item *item, int64_t first, int64_t rows,
                              void *data);
 
+// Calls `work`. A file opened with the option `checkpoint` is read only there, and by that thread.
+reel_status hdf5_reader_hold(Hdf5Reader *reader, reel_status (*work)(void *user), void *user);
+
 // Ends the reader's child process, which the next read starts again. It takes NULL.
 void hdf5_reader_rest(Hdf5Reader *reader);
 

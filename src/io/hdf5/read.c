@@ -7,8 +7,7 @@
 
 enum {
     SLAB_BYTES = 1 << 23,
-    SLAB_CHUNKS = 1 << 12,  // HDF5 needs kilobytes for each chunk in a read
-    MAX_COMPRESSION = 1100, // a little over what gzip can reach
+    SLAB_CHUNKS = 1 << 12, // HDF5 needs kilobytes for each chunk in a read
     FILTER_LZF = 32000
 };
 

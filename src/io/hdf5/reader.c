@@ -7,6 +7,7 @@
 
 struct Hdf5Reader {
     void *image; // the whole file, if it is parsed here
+    hid_t file;  // that image, within hdf5_reader_hold()
     Client client;
     pthread_mutex_t lock; // for the client
 };
@@ -79,22 +80,27 @@ void hdf5_reader_close(Hdf5Reader *reader) {
 }
 
 typedef struct {
-    const Item *item;
-    int64_t first, rows;
-    void *data;
-} Rows;
+    Hdf5Reader *reader;
+    reel_status (*work)(void *user);
+    void *user;
+} Hold;
 
-// The seal has vouched for what the chunks' checksums would.
-static reel_status read_here(hid_t file, void *user) {
-    const Rows *wanted = user;
-    return hdf5_read_rows(file, wanted->item, wanted->first, wanted->rows, false, wanted->data);
+static reel_status work_here(hid_t file, void *user) {
+    const Hold *hold = user;
+    hold->reader->file = file;
+    return hold->work(hold->user);
+}
+
+reel_status hdf5_reader_hold(Hdf5Reader *reader, reel_status (*work)(void *user), void *user) {
+    if (!reader->image) return work(user);
+    return hdf5_open(reader->image, reader->client.file_bytes, work_here,
+                     &(Hold){reader, work, user});
 }
 
 reel_status hdf5_reader_read(Hdf5Reader *reader, const Item *item, int64_t first, int64_t rows,
                              void *data) {
-    if (reader->image)
-        return hdf5_open(reader->image, reader->client.file_bytes, read_here,
-                         &(Rows){item, first, rows, data});
+    // The seal has vouched for what the chunks' checksums would.
+    if (reader->image) return hdf5_read_rows(reader->file, item, first, rows, false, data);
     pthread_mutex_lock(&reader->lock);
     const reel_status status = client_read_rows(&reader->client, item, first, rows, data);
     pthread_mutex_unlock(&reader->lock);
