@@ -10,8 +10,8 @@ static void make_dotted(char *name) {
     while ((name = strchr(name, '/'))) *name = '.';
 }
 
-reel_status names_add(Names *names, const reel_weights_config *config, const char *name,
-                      Named named) {
+reel_status renamed_add(RenamedList *names, const reel_weights_config *config, const char *name,
+                        Renamed named) {
     TRY(VECTOR_RESERVE(*names, 1));
     char *dotted = memory_copy_text(name);
     if (!dotted) return REEL_ERROR_MEMORY;
@@ -27,15 +27,15 @@ reel_status names_add(Names *names, const reel_weights_config *config, const cha
 }
 
 static int compare_with_name(const void *name, const void *named) {
-    return strcmp(name, ((const Named *)named)->name);
+    return strcmp(name, ((const Renamed *)named)->name);
 }
 
 static int compare(const void *a, const void *b) {
-    return compare_with_name(((const Named *)a)->name, b);
+    return compare_with_name(((const Renamed *)a)->name, b);
 }
 
-reel_status names_finish(Names *names) {
-    if (names->count) qsort(names->items, names->count, sizeof(Named), compare);
+reel_status renamed_finish(RenamedList *names) {
+    if (names->count) qsort(names->items, names->count, sizeof(Renamed), compare);
     for (size_t i = 1; i < names->count; i++) {
         if (compare(&names->items[i - 1], &names->items[i]) == 0)
             return fail(REEL_ERROR_MISMATCH, "two tensors would both be named %s",
@@ -44,15 +44,15 @@ reel_status names_finish(Names *names) {
     return REEL_OK;
 }
 
-Named *names_find(const Names *names, const char *name) {
+Renamed *renamed_find(const RenamedList *names, const char *name) {
     if (!names->count) return NULL;
-    return bsearch(name, names->items, names->count, sizeof(Named), compare_with_name);
+    return bsearch(name, names->items, names->count, sizeof(Renamed), compare_with_name);
 }
 
-void names_free(Names *names) {
+void renamed_free(RenamedList *names) {
     for (size_t i = 0; i < names->count; i++) memory_free(names->items[i].name);
     memory_free(names->items);
-    *names = (Names){0};
+    *names = (RenamedList){0};
 }
 
 static bool is_keras(const Listing *listing) {
@@ -94,7 +94,7 @@ static const char *default_entry(const Listing *listing) {
 }
 
 reel_status weights_open(const char *path, const reel_weights_config *config, Archive **archive,
-                         Names *names) {
+                         RenamedList *names) {
     *archive = archive_open(path, (OpenOptions){.unsealed = config->unsealed});
     if (!*archive) return last_failure();
     const Listing *listing = &(*archive)->listing;
@@ -111,7 +111,7 @@ reel_status weights_open(const char *path, const reel_weights_config *config, Ar
     for (size_t i = 0; i < listing->count; i++) {
         const Item *item = &listing->items[i];
         const char *name = entry ? name_within(item->name, entry, '/') : item->name;
-        if (name && !item->is_group) TRY(names_add(names, config, name, (Named){.item = item}));
+        if (name && !item->is_group) TRY(renamed_add(names, config, name, (Renamed){.item = item}));
     }
-    return names_finish(names);
+    return renamed_finish(names);
 }

@@ -11,25 +11,25 @@ typedef struct {
     const Item *item; // in a file that is read...
     size_t index;     // ...or the place in a module that is saved
     bool used;        // the caller's to set
-} Named;
+} Renamed;
 
-typedef VECTOR(Named) Names;
+typedef VECTOR(Renamed) RenamedList;
 
 // Appends `named`, under `name` as the config changes it.
-reel_status names_add(Names *names, const reel_weights_config *config, const char *name,
-                      Named named);
+reel_status renamed_add(RenamedList *names, const reel_weights_config *config, const char *name,
+                        Renamed named);
 
 // Sorts them, and refuses one that comes twice.
-reel_status names_finish(Names *names);
+reel_status renamed_finish(RenamedList *names);
 
 // In finished names; NULL if there is none.
-Named *names_find(const Names *names, const char *name);
+Renamed *renamed_find(const RenamedList *names, const char *name);
 
-void names_free(Names *names);
+void renamed_free(RenamedList *names);
 
 // Opens a file, and gives the finished names of the tensors that the config chooses from it. The
 // caller releases the archive and frees the names, on failure too.
 reel_status weights_open(const char *path, const reel_weights_config *config, Archive **archive,
-                         Names *names);
+                         RenamedList *names);
 
 #endif

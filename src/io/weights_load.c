@@ -20,7 +20,7 @@ typedef struct {
     reel_weights_config config;
     Snapshot snapshot;
     Archive *archive;
-    Names names;
+    RenamedList names;
     bool *supplied; // for each value that is no twin: the file has it under one of its names
     VECTOR(Misfit) misfits;
     reel_weights_report report;
@@ -74,7 +74,7 @@ static bool fits(const Form *found, const Value *value) {
             (dtype_is_float(found->dtype) && dtype_is_float(wanted.dtype)));
 }
 
-static reel_status match_value(Load *load, Value *value, Named *named) {
+static reel_status match_value(Load *load, Value *value, Renamed *named) {
     named->used = true;
     TRY(check_readable(named->item));
     if (fits(&named->item->form, value)) {
@@ -95,7 +95,7 @@ static reel_status match(Load *load) {
     if (!load->supplied) return REEL_ERROR_MEMORY;
     size_t skipped = 0;
     for (size_t i = 0; i < count; i++) {
-        Named *named = names_find(&load->names, values[i].item->name);
+        Renamed *named = renamed_find(&load->names, values[i].item->name);
         if (is_skipped(load, values[i].item->name))
             skipped++;
         else if (named)
@@ -104,11 +104,11 @@ static reel_status match(Load *load) {
     for (size_t i = 0; i < count; i++) {
         const char *name = values[i].item->name;
         if (!is_skipped(load, name) && !*supplied(load, &values[i]) &&
-            !names_find(&load->names, name) && !is_batch_counter(name))
+            !renamed_find(&load->names, name) && !is_batch_counter(name))
             TRY(note(load, REEL_MISFIT_MISSING, name, ""));
     }
     for (size_t i = 0; i < load->names.count; i++) {
-        const Named *named = &load->names.items[i];
+        const Renamed *named = &load->names.items[i];
         if (is_skipped(load, named->name))
             skipped++;
         else if (!named->used)
@@ -196,7 +196,7 @@ static reel_status stage(Load *load, Value *value, int64_t *loaded) {
     const char *name = value->item->name;
     const Array *target = &value->item->tensor->array;
     if (is_skipped(load, name)) return REEL_OK;
-    const Named *named = names_find(&load->names, name);
+    const Renamed *named = renamed_find(&load->names, name);
     if (!*supplied(load, value) && !value->twin && !named && is_batch_counter(name) &&
         atomic_load(&target->storage->unset))
         return array_zeros(snapshot_context(&load->snapshot, REEL_CPU), &target->shape,
@@ -245,7 +245,7 @@ reel_status reel_weights_load(const char *path, reel_module module,
     for (size_t i = 0; i < load.misfits.count; i++) memory_free(load.misfits.items[i].line);
     memory_free(load.misfits.items);
     memory_free(load.supplied);
-    names_free(&load.names);
+    renamed_free(&load.names);
     object_release(load.archive);
     snapshot_close(&load.snapshot);
     return status;

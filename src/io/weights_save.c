@@ -7,7 +7,7 @@
 
 typedef struct {
     reel_weights_config config;
-    Names names;
+    RenamedList names;
     Records records;
     const char **written; // for each source, the first name that it was written under
 } Save;
@@ -28,7 +28,7 @@ static reel_status begin(Save *save, const char *path, const reel_weights_config
 
 static void end(Save *save) {
     records_free(&save->records);
-    names_free(&save->names);
+    renamed_free(&save->names);
     memory_free(save->written);
 }
 
@@ -45,8 +45,8 @@ static reel_status add_array(Save *save, const char *name, const Array *array, s
 static reel_status add_module(Save *save, const Snapshot *snapshot) {
     const Value *values = snapshot->values.items;
     for (size_t i = 0; i < snapshot->values.count; i++)
-        TRY(names_add(&save->names, &save->config, values[i].item->name, (Named){.index = i}));
-    TRY(names_finish(&save->names));
+        TRY(renamed_add(&save->names, &save->config, values[i].item->name, (Renamed){.index = i}));
+    TRY(renamed_finish(&save->names));
     save->written = ALLOCATE(const char *, snapshot->values.count);
     if (!save->written) return REEL_ERROR_MEMORY;
     for (size_t i = 0; i < save->names.count; i++) {
@@ -72,7 +72,7 @@ reel_status reel_weights_save(const char *path, reel_module module,
     return status ? error_locate_file(__func__, path) : REEL_OK;
 }
 
-static reel_status add_item(Save *save, Archive *archive, const Named *named) {
+static reel_status add_item(Save *save, Archive *archive, const Renamed *named) {
     const Item *item = named->item->same_as ? named->item->same_as : named->item;
     if (item->form.text_bytes)
         return fail(REEL_ERROR_FORMAT, "%s is text, and a file of weights holds only tensors",

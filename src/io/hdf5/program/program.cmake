@@ -1,8 +1,8 @@
 # The helper program that parses foreign HDF5 files. The library carries its bytes, so there is
 # nothing to install or to find, however the library is linked and wherever it is moved.
+file(GLOB core CONFIGURE_DEPENDS core/*.c)
 add_executable(reel-hdf5-reader io/hdf5/program/main.c io/hdf5/protocol.c io/hdf5/read.c
-               io/hdf5/session.c io/hdf5/types.c io/item.c core/error.c core/map.c core/memory.c
-               tensor/types.c)
+               io/hdf5/session.c io/hdf5/types.c io/item.c tensor/types.c ${core})
 target_include_directories(reel-hdf5-reader PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(reel-hdf5-reader PRIVATE PkgConfig::HDF5 Threads::Threads m)
 set_target_properties(reel-hdf5-reader PROPERTIES
