@@ -102,6 +102,7 @@ END_TEST
 static const char *const tables[] = {
     "7,0,1,2,3\n3,10,20,30,255\n",
     "label,1x1,1x2,2x1,2x2\n7,0,1,2,3\n3,10,20,30,255\n",
+    "p1,p2,p3,p4,class\n0,1,2,3,7\n10,20,30,255,3\n",
     "label,0,1,2,3\n7,0,1,2,3\n3,10,20,30,255\n",
     "\xef\xbb\xbf"
     "Digits\r\n\r\nid;a;b;c;d;Label\r\n1;0;1;2;3,0;7\r\n2;10;20;30;255;3,0\r\n",
@@ -128,6 +129,7 @@ START_TEST(rows_that_are_not_labelled_pixels_are_refused) {
         {"1O,2\n3,4\n", "\"3\" and \"1O\" at line 1, column 1, only one is a number"},
         {"cat,2\n,4\n", "line 2, column 1: the label is missing"},
         {"cat,x\ndog,4\ncat,5\n", "the label \"cat\" is also above line 2"},
+        {"cat,1\ndog,2\nCat.,3\n", "\"cat\" is spelled in two ways"},
         {"cat,1\n\"dog,4\ncat\",5\n", "is a quote missing?"},
     };
     for (size_t i = 0; i < REEL_COUNT(cases); i++) {

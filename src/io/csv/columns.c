@@ -62,17 +62,17 @@ static reel_status ignore_columns(const Sheet *sheet, TableKind kind, ColumnRole
 }
 
 // Leaves `*label` negative if no column has the name.
-static reel_status find_named_label(const Sheet *sheet, int64_t *label) {
+static reel_status find_named_label(const Sheet *sheet, const char *usual_names, int64_t *label) {
     const char *name = sheet->config->label;
     for (int64_t column = 0; column < sheet->width; column++) {
         if (name ? strcmp(sheet->names.items[column], name) != 0
-                 : !is_named(sheet, column, "label,"))
+                 : !is_named(sheet, column, usual_names))
             continue;
         if (*label >= 0)
             return fail(REEL_ERROR_FORMAT,
                         "columns %" PRId64 " and %" PRId64
-                        " are both named \"%s\": set `label_column`",
-                        *label + 1, column + 1, sheet->names.items[column]);
+                        " are both named as the label is: set `label_column`",
+                        *label + 1, column + 1);
         *label = column;
     }
     return name && *label < 0 ? fail_to_find(sheet, name) : REEL_OK;
@@ -87,7 +87,9 @@ reel_status assign_columns(const Sheet *sheet, TableKind kind, ColumnRole *roles
                     "`label_column` is %" PRId64 ", but the file has %" PRId64 " columns", number,
                     sheet->width);
     int64_t label = number < 0 ? sheet->width + number : number - 1;
-    if (label < 0) TRY(find_named_label(sheet, &label));
+    if (label < 0)
+        TRY(find_named_label(sheet, kind == TABLE_PIXELS ? "label,class,target," : "label,",
+                             &label));
     for (int64_t column = 0; label < 0 && column < sheet->width; column++) {
         if (roles[column] == COLUMN_VALUE) label = column;
     }

@@ -1,5 +1,6 @@
 #include "io/csv/table.h"
 
+#include "io/csv/classes.h"
 #include "io/csv/columns.h"
 #include "io/file_tensor.h"
 #include "io/picture.h"
@@ -206,17 +207,7 @@ static reel_status check_no_row_passed(const Reading *reading, const Names *clas
 
 static reel_status number_the_names(Reading *reading, Names *classes) {
     const Names *names = &reading->label_names;
-    Names sorted = {ALLOCATE(char *, names->count), names->count};
-    if (!sorted.items) return REEL_ERROR_MEMORY;
-    memcpy(sorted.items, names->items, names->count * sizeof *names->items);
-    names_sort(&sorted);
-    reel_status status = REEL_OK;
-    for (size_t i = 0; i < sorted.count && !status; i++) {
-        if (!i || strcmp(sorted.items[i - 1], sorted.items[i]) != 0)
-            status = names_add(classes, memory_copy_text(sorted.items[i]));
-    }
-    memory_free(sorted.items);
-    TRY(status);
+    TRY(classes_among(names, reading->sheet.config->labels == REEL_LABELS_DETECT, classes));
     TRY(store_reserve(&reading->labels, reading->rows));
     for (size_t i = 0; i < names->count; i++)
         store_push(&reading->labels, (double)names_find(classes, names->items[i]));
@@ -229,8 +220,8 @@ static reel_status read_row(Reading *reading) {
     const Sheet *sheet = &reading->sheet;
     const Records *records = &sheet->records;
     if (records->width > sheet->width || (int64_t)records->cells.count < sheet->width)
-        return fail(REEL_ERROR_FORMAT, "line %" PRId64 " has %" PRId64 " columns, but %s %" PRId64,
-                    records->line, records->width,
+        return fail(REEL_ERROR_FORMAT, "line %" PRId64 " has %" PRId64 " column%s, but %s %" PRId64,
+                    records->line, records->width, records->width == 1 ? "" : "s",
                     sheet->header_line ? "the header has" : "other rows have", sheet->width);
     if (reading->values.count + reading->columns > MAX_VALUES)
         return fail(REEL_ERROR_FORMAT, "the file has more than %" PRId64 " values, the limit",
