@@ -30,8 +30,8 @@ REEL_FIXED_SIZE(reel_source_config, 320);
 
 // Recognises the labelled images at a path, and opens one split of them: class folders of pictures,
 // images with masks, IDX, CIFAR, CSV, .npy or HDF5. Inputs are float32 [channels, height, width],
-// with integer pixels divided by 255, and labels are int64. If nothing fits, the message says what
-// was found and what was looked for.
+// with pixels of 8 bits divided by 255, and labels are int64. If nothing fits, the message says
+// what was found and what was looked for.
 REEL_API reel_dataset reel_dataset_read(const char *path, reel_split split,
                                         const reel_source_config *config);
 

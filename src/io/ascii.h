@@ -31,4 +31,10 @@ static inline bool is_among(const char *text, size_t length, const char *words, 
     return false;
 }
 
+// The same, in any case, for what follows a name's last dot.
+static inline bool ends_among(const char *name, const char *endings) {
+    const char *dot = strrchr(name, '.');
+    return dot && is_among(dot + 1, strlen(dot + 1), endings, true);
+}
+
 #endif

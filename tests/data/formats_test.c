@@ -1,6 +1,7 @@
 // Data sets from IDX, CIFAR, .npy and CSV files, and recognising them.
 #include "sources.h"
 
+#include <reel/archive.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -237,6 +238,32 @@ START_TEST(an_array_larger_than_memory_stays_in_its_file) {
 }
 END_TEST
 
+// ---- HDF5
+
+static void write_hdf5(const char *path, const char *images, const char *labels, reel_shape shape) {
+    const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
+    const reel_tensor arrays[] = {TYPED(tape, REEL_UINT8, shape, 0, 1, 2, 3, 10, 20, 30, 255),
+                                  TYPED(tape, REEL_INT64, REEL_SHAPE(2), 7, 3)};
+    ASSERT_OK(reel_archive_save(path, (const char *[]){images, labels}, arrays, 2));
+    reel_tape_free(tape);
+}
+
+START_TEST(hdf5_files_give_what_idx_gives) {
+    write_hdf5("train.h5", "x", "y", REEL_SHAPE(2, 4));
+    write_hdf5("test.hdf5", "x_test", "y_test", REEL_SHAPE(2, 2, 2));
+    const reel_dataset flat = reel_dataset_read(".", TRAIN, NULL);
+    ck_assert_int_eq(reel_dataset_input_shape(flat).size[2], 2);
+    ASSERT_THE_IMAGES(flat);
+    ASSERT_THE_IMAGES(reel_dataset_read(".", TEST, NULL));
+    ASSERT_THE_IMAGES(reel_dataset_read("test.hdf5", TEST, NULL));
+    ASSERT_UNREAD("train.h5", TEST, REEL_ERROR_NOT_FOUND, "set `holdout`");
+    const reel_dataset half =
+        reel_dataset_read("train.h5", TEST, &(reel_source_config){.holdout = 0.5});
+    ck_assert(reel_dataset_size(half) == 1 && strstr(reel_dataset_note(half), "held out"));
+    reel_dataset_free(half);
+}
+END_TEST
+
 // ---- CIFAR
 
 enum { PIXELS = 3072 };
@@ -321,6 +348,7 @@ TESTS {
     tcase_add_test(tests, a_share_is_held_out_only_without_a_test_split);
     tcase_add_loop_test(tests, arrays_of_any_usual_shape_give_images, 0, 3);
     tcase_add_test(tests, an_array_larger_than_memory_stays_in_its_file);
+    tcase_add_test(tests, hdf5_files_give_what_idx_gives);
     tcase_add_test(tests, cifar_10_joins_its_batches);
     tcase_add_loop_test(tests, cifar_100_has_fine_and_coarse_labels, 0, 2);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 3);

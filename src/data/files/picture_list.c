@@ -20,14 +20,12 @@ typedef enum { STRAY, PICTURE, UNDECODABLE } Sort;
 
 // A usual name is believed, since opening every file is slow. Others are judged by their content.
 static reel_status sort_file(const char *path, Sort *sort) {
-    const char *dot = strrchr(path_name(path), '.'), *ending = dot ? dot + 1 : "";
-    const bool other = is_among(ending, strlen(ending), OTHER_ENDINGS, true);
-    *sort = is_among(ending, strlen(ending), OWN_ENDINGS, true) ? PICTURE
-            : other                                             ? UNDECODABLE
-                                                                : STRAY;
+    const char *name = path_name(path);
+    const bool other = ends_among(name, OTHER_ENDINGS);
+    *sort = ends_among(name, OWN_ENDINGS) ? PICTURE : other ? UNDECODABLE : STRAY;
     int descriptor;
     size_t bytes;
-    if ((dot && !other) || file_open(path, &descriptor, &bytes)) return REEL_OK;
+    if ((strchr(name, '.') && !other) || file_open(path, &descriptor, &bytes)) return REEL_OK;
     char start[SIGNATURE_BYTES];
     bytes = (size_t)min64((int64_t)bytes, sizeof start);
     const reel_status status = file_read(descriptor, start, bytes);

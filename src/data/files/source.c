@@ -11,7 +11,7 @@
 
 // What a public function looks for.
 typedef struct {
-    Finder finders[6]; // in order, up to a NULL; also tried where downloads put their files
+    Finder finders[7]; // in order, up to a NULL; also tried where downloads put their files
     Finder last_resort;
     const char *looked_for;
 } Wanted;
@@ -20,11 +20,11 @@ typedef struct {
 
 static const Wanted only_idx = {{find_idx}, NULL, IDX_FILES};
 static const Wanted anything = {
-    {find_idx, find_cifar, find_npy, find_split_folders, find_csv},
+    {find_idx, find_cifar, find_npy, find_split_folders, find_csv, find_hdf5},
     find_class_folders,
     "a sub-folder of JPEG or PNG pictures for each class, here or in train/; images/ and "
-    "masks/; " IDX_FILES
-    "; CIFAR's data_batch_1.bin or train.bin; x_train.npy and y_train.npy; and train.csv"};
+    "masks/; " IDX_FILES "; CIFAR's data_batch_1.bin or train.bin; x_train.npy and y_train.npy; "
+                         "train.csv; and train.h5"};
 
 void source_clear(Source *source) {
     for (int split = 0; split < SPLITS; split++) {
@@ -84,16 +84,14 @@ static reel_status try_places(const Wanted *wanted, const char *folder, Source *
 }
 
 static const char *advice_for(const char *name) {
-    const char *dot = strrchr(name, '.'), *ending = dot ? dot + 1 : "";
     if (is_among(name, strlen(name), "data_batch_1,meta,cifar-10-batches-py,cifar-100-python,",
                  false) ||
         (strstr(name, "cifar") && strstr(name, "python")))
         return ". That is CIFAR in Python's pickled form, as torchvision fetches it, which is not "
                "read: download the \"binary version\" from CIFAR's page";
-    if (is_among(ending, strlen(ending), "zip,tar,tgz,npz,xz,7z,rar,", true) ||
-        strstr(name, ".tar."))
+    if (ends_among(name, "zip,tar,tgz,npz,xz,7z,rar,") || strstr(name, ".tar."))
         return ". An archive, as .npz is too, must be unpacked first";
-    if (is_among(ending, strlen(ending), "jpg,jpeg,png,", true))
+    if (ends_among(name, "jpg,jpeg,png,"))
         return ". Pictures must be in a sub-folder for their class";
     return "";
 }
@@ -106,6 +104,8 @@ static reel_status fail_to_recognise(const Wanted *wanted, const Folder *folder)
     for (size_t i = 0, used = 0; i < count; i++) {
         const char *name = folder_entry(folder, i);
         if (!*advice) advice = advice_for(name);
+        if (!*advice && ends_among(name, "csv," HDF5_ENDINGS))
+            advice = ". For a CSV or HDF5 file of another name, give its own path";
         if (i < SHOWN)
             used += (size_t)snprintf(found + used, sizeof found - used, "%s%.48s%s", i ? ", " : "",
                                      name, i < folder->files.count ? "" : "/");
@@ -140,11 +140,11 @@ static reel_status find_by_name(const Wanted *wanted, const char *path, Source *
 
 static reel_status find_in_file(const Wanted *wanted, const char *path, Source *source) {
     const char *name = path_name(path), *advice = advice_for(name);
-    if (wanted == &only_idx || *advice || strstr(name, "-ubyte") || strstr(name, ".npy") ||
-        strstr(name, ".bin"))
+    if (wanted == &only_idx || *advice || strstr(name, "-ubyte") || ends_among(name, "npy,bin,"))
         return fail(REEL_ERROR_ARGUMENT,
                     "%s: this is not a folder: give the one that holds the set's files%s", path,
                     advice);
+    if (ends_among(name, HDF5_ENDINGS)) return find_in_hdf5(path, source);
     source->read = read_csv_split;
     source->paths[SPLIT_TRAIN][FIELD_INPUT] = memory_copy_text(path);
     return source->paths[SPLIT_TRAIN][FIELD_INPUT] ? REEL_OK : REEL_ERROR_MEMORY;
@@ -163,12 +163,13 @@ static reel_status find_source(const Wanted *wanted, const char *path, Source *s
 
 static reel_status hold_out(const reel_source_config *config, reel_split split, Dataset **made) {
     Dataset *parts[PARTS];
-    char *note = (*made)->note;
-    (*made)->note =
+    Dataset *origin = (*made)->source ? (*made)->source : *made;
+    char *note = origin->note;
+    origin->note =
         memory_format("%s%sthere is no test split, so %.0f%% of the samples are held out as one",
                       note ? note : "", note ? "; " : "", 100 * config->holdout);
     memory_free(note);
-    if (!(*made)->note) return REEL_ERROR_MEMORY;
+    if (!origin->note) return REEL_ERROR_MEMORY;
     TRY(dataset_split(*made, config->holdout, config->seed, parts));
     const bool train = split == REEL_SPLIT_TRAIN;
     object_release(*made);

@@ -29,11 +29,17 @@ typedef reel_status (*Finder)(const Folder *folder, const char *set, Source *sou
 reel_status find_idx(const Folder *folder, const char *set, Source *source);
 reel_status find_npy(const Folder *folder, const char *set, Source *source);
 reel_status find_csv(const Folder *folder, const char *set, Source *source);
+reel_status find_hdf5(const Folder *folder, const char *set, Source *source);
 reel_status find_cifar(const Folder *folder, const char *set, Source *source);
 reel_status find_split_folders(const Folder *folder, const char *set, Source *source);
 reel_status find_class_folders(const Folder *folder, const char *set, Source *source);
 
+// The same for one HDF5 file, whose splits are known by its arrays' names.
+reel_status find_in_hdf5(const char *path, Source *source);
+
 reel_status read_csv_split(Context *cpu, const Source *source, int split, Dataset **made);
+
+#define HDF5_ENDINGS "h5,hdf5,hdf,"
 
 // ---- Sets that are known by their files' names
 
