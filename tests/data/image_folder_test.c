@@ -42,7 +42,7 @@ START_TEST(classes_and_pictures_are_in_torchvisions_order) {
 END_TEST
 
 START_TEST(splits_share_the_train_splits_classes) {
-    WRITE_DOTS("d/Training/a/1.png", "d/Training/b/1.png", "d/valid/b/1.png",
+    WRITE_DOTS("d/Training/a/1.png", "d/Training/b/1.png", "d/valid/valid/b/1.png",
                "d/test/unlabelled.png");
     ASSERT_SAMPLES(reel_dataset_read("d", REEL_SPLIT_TRAIN, &dots), 255, 1, 2, 0, 1);
     ASSERT_SAMPLES(reel_dataset_read("d", REEL_SPLIT_TEST, &dots), 255, 3, 1);
@@ -61,6 +61,8 @@ START_TEST(folders_that_are_not_classes_are_refused) {
                  "no sub-folder");
     ASSERT_UNREAD("split", REEL_SPLIT_TRAIN, REEL_ERROR_NOT_FOUND, "holds test/, train/");
     ASSERT_UNREAD("outer", REEL_SPLIT_TRAIN, REEL_ERROR_FORMAT, "only \"set\" has pictures");
+    WRITE_DOTS("vehicles/car/1.png", "vehicles/train/steam/1.png", "vehicles/train/diesel/1.png");
+    ASSERT_UNREAD("vehicles", REEL_SPLIT_TRAIN, REEL_ERROR_ARGUMENT, "a class like \"car\"");
     ck_assert_int_eq(symlink(".", "outer/set/b/again"), 0);
     ASSERT_UNREAD("outer/set", REEL_SPLIT_TRAIN, REEL_ERROR_FORMAT, "a link leads back up");
 }

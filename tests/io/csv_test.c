@@ -44,6 +44,7 @@ static const File variations[] = {
      {.ignore = (const char *const[]){"note", NULL}}},
     {"0,1,2\n1.5,2,-3\n4,0.25,600\n", {.header = REEL_HEADER_PRESENT}},
     {"9,9,9\n1.5,2,-3\n4,0.25,600\n", {.skip_lines = 1, .dtype = REEL_FLOAT64}},
+    {"1.5,2,-3\n4,0.25,600\n", {(const char *const[]){NULL}, .label = "unused"}},
     {"1,500;2;-3\n4;0,250;600\n", {.decimal_mark = ','}},
 };
 
@@ -91,6 +92,12 @@ static const char *const refusals[][2] = {
 START_TEST(what_is_ambiguous_or_damaged_is_refused_with_its_place) {
     ASSERT_FAILS(reel_check(read_file(&(File){refusals[_i][0]})), REEL_ERROR_FORMAT,
                  refusals[_i][1]);
+}
+END_TEST
+
+START_TEST(a_row_does_not_stand_in_for_a_short_header) {
+    const File file = {"a,b\n1,2,3\n4,5,6\n", {.header = REEL_HEADER_PRESENT}};
+    ASSERT_FAILS(reel_check(read_file(&file)), REEL_ERROR_FORMAT, "line 1 does not have the 3");
 }
 END_TEST
 
@@ -165,6 +172,7 @@ TESTS {
     tcase_add_loop_test(tests, what_is_ambiguous_or_damaged_is_refused_with_its_place, 0,
                         REEL_COUNT(refusals));
     tcase_add_loop_test(tests, no_slip_loses_a_row, 0, 4);
+    tcase_add_test(tests, a_row_does_not_stand_in_for_a_short_header);
     tcase_add_test(tests, missing_values_are_read_on_request);
     tcase_add_test(tests, printed_doubles_come_back_exactly);
     tcase_add_test(tests, limits_and_configs_are_checked);

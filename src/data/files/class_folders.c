@@ -131,46 +131,64 @@ static reel_status examine(const Folder *folder, char *paths[MAX_FIELDS]) {
     return paths[FIELD_INPUT] ? REEL_OK : REEL_ERROR_MEMORY;
 }
 
-static reel_status examine_split(const char *path, char *paths[MAX_FIELDS]) {
+static reel_status examine_split(const char *parent, const char *name, bool descend, char *paths[MAX_FIELDS]) {
+    char *path = path_join(parent, name);
+    if (!path) return REEL_ERROR_MEMORY;
     Folder folder;
-    char *earlier[MAX_FIELDS] = {paths[FIELD_INPUT], paths[FIELD_TARGET]}, *found[MAX_FIELDS] = {0};
     reel_status status = folder_list(path, &folder);
-    if (!status) status = examine(&folder, *earlier ? found : paths);
-    if (!status && *found)
-        status = fail(REEL_ERROR_ARGUMENT, "found both %s and %s: keep one of them there", *earlier,
-                      *found);
-    for (int field = 0; field < MAX_FIELDS; field++) memory_free(found[field]);
+    // Some archives unpack each split into a folder of its own name.
+    const bool doubled = descend && folder.folders.count == 1 && names_find(&folder.folders, name) == 0;
+    if (!status) status = doubled ? examine_split(path, name, false, paths) : examine(&folder, paths);
     folder_free(&folder);
+    memory_free(path);
     return status;
 }
 
-// A folder of pictures alone is no split: "train" may be a class, beside "car".
+static reel_status add_split(const Folder *folder, const char *name, char *paths[MAX_FIELDS]) {
+    char *rival[MAX_FIELDS] = {0};
+    reel_status status = examine_split(folder->path, name, true, *paths ? rival : paths);
+    if (!status && *rival)
+        status = fail(REEL_ERROR_ARGUMENT, "found both %s and %s: keep one of them there", *paths, *rival);
+    for (int field = 0; field < MAX_FIELDS; field++) memory_free(rival[field]);
+    return status;
+}
+
+// With no other split beside it, "train" may be a class with sub-folders, beside "car".
+static reel_status check_train_is_no_class(const Folder *folder, const char *train) {
+    Classes found = {.list = {.skip_undecodable = true, .first_only = true}};
+    reel_status status = search_classes(folder->path, &found);
+    for (size_t i = 0; i < found.classes.count && !status; i++) {
+        if (split_named(found.classes.items[i]) == SPLIT_NONE)
+            status = fail(REEL_ERROR_ARGUMENT,
+                          "%s may be a split, or a class like \"%s\" beside it: give its own path for "
+                          "the first, or use reel_image_folder_read for the second",
+                          train, found.classes.items[i]);
+    }
+    classes_free(&found);
+    return status;
+}
+
 reel_status find_split_folders(const Folder *folder, const char *set, Source *source) {
     for (size_t i = 0; i < folder->folders.count && !set; i++) {
         const int split = split_named(folder->folders.items[i]);
-        if (split == SPLIT_NONE) continue;
-        char *path = path_join(folder->path, folder->folders.items[i]);
-        const reel_status status =
-            path ? examine_split(path, source->paths[split]) : REEL_ERROR_MEMORY;
-        memory_free(path);
-        TRY(status);
+        if (split != SPLIT_NONE) TRY(add_split(folder, folder->folders.items[i], source->paths[split]));
     }
-    if (source->paths[SPLIT_TRAIN][FIELD_INPUT])
-        source->read = read_split;
-    else
+    const char *train = source->paths[SPLIT_TRAIN][FIELD_INPUT];
+    if (!train) {
         source_clear(source);
-    return REEL_OK;
+        return REEL_OK;
+    }
+    source->read = read_split;
+    if (source->paths[SPLIT_TEST][FIELD_INPUT] || source->paths[SPLIT_VALIDATION][FIELD_INPUT]) return REEL_OK;
+    return check_train_is_no_class(folder, train);
 }
 
 reel_status find_class_folders(const Folder *folder, const char *set, Source *source) {
-    bool named[SPLITS] = {false};
-    for (size_t i = 0; i < folder->folders.count; i++) {
-        const int split = split_named(folder->folders.items[i]);
-        if (split != SPLIT_NONE) named[split] = true;
-    }
     // Splits without class folders in them are not classes themselves.
-    if (set || (named[SPLIT_TRAIN] && (named[SPLIT_TEST] || named[SPLIT_VALIDATION])))
-        return REEL_OK;
+    size_t splits = 0;
+    for (size_t i = 0; i < folder->folders.count; i++)
+        splits += split_named(folder->folders.items[i]) != SPLIT_NONE;
+    if (set || (splits > 1 && 2 * splits > folder->folders.count)) return REEL_OK;
     TRY(examine(folder, source->paths[SPLIT_TRAIN]));
     if (source->paths[SPLIT_TRAIN][FIELD_INPUT]) source->read = read_split;
     return REEL_OK;

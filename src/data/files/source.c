@@ -24,7 +24,7 @@ static const Wanted anything = {
     find_class_folders,
     "a sub-folder of JPEG or PNG pictures for each class, here or in train/; images/ and "
     "masks/; " IDX_FILES "; CIFAR's data_batch_1.bin or train.bin; x_train.npy and y_train.npy; "
-                         "train.csv; and train.h5"};
+    "train.csv; and train.h5"};
 
 void source_clear(Source *source) {
     for (int split = 0; split < SPLITS; split++) {

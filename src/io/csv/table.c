@@ -285,7 +285,8 @@ static reel_status read_table(Reading *reading, Table *table) {
 reel_status table_read(const char *path, const reel_csv_config *config, TableKind kind,
                        Table *table) {
     *table = (Table){0};
-    const reel_csv_config settings = config ? *config : (reel_csv_config){0};
+    reel_csv_config settings = config ? *config : (reel_csv_config){0};
+    if (kind == TABLE_NUMBERS) settings.label = NULL; // which would imply a header
     TRY(check_csv_config(&settings));
     Reading reading = {
         .kind = kind,
