@@ -67,7 +67,9 @@ def main() -> None:
     save(palette, "palette.png", transparency=2)
     save(translucent, "alpha.png")
     save(translucent.convert("LA"), "grey-alpha.png")
-    save(Image.frombytes("I;16", (24, 16), bytes(b for s in squares for b in (s, 0))), "mask-16.png")
+    save(
+        Image.frombytes("I;16", (24, 16), bytes(b for s in squares for b in (s, 0))), "mask-16.png"
+    )
     save_interlaced_16_bits()
     for orientation, turn in enumerate(TURNS, 2):
         exif = Image.Exif()

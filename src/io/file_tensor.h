@@ -12,7 +12,7 @@ reel_tensor file_tensor_publish(const char *function, const char *path, Array *a
 typedef reel_status (*ArrayWriter)(Context *cpu, const char *path, const Array *array);
 
 // Hands a copy of the tensor to `write`.
-reel_status file_tensor_write(const char *function, const char *path, reel_tensor tensor,
+reel_status file_tensor_write(const char *function, const char *path, reel_tensor handle,
                               ArrayWriter write);
 
 #endif

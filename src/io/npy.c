@@ -47,7 +47,7 @@ static reel_status parse_element(const char *text, Element *element) {
                     "the array holds pickled Python objects, as a ragged list or a dictionary "
                     "does: save numbers of one shape, with allow_pickle=False");
     const bool one_digit = type + length == kind + 2;
-    *element = (Element){*kind, one_digit ? kind[1] - '0' : 0, *type == '>'};
+    *element = (Element){*kind, (uint8_t)(one_digit ? kind[1] - '0' : 0), *type == '>'};
     if (element_dtype(*element) != REEL_DTYPE_INVALID) return REEL_OK;
     return fail(REEL_ERROR_FORMAT,
                 "the array's dtype is '%.*s', but only bools, and integers and floats of up to 64 "

@@ -8,7 +8,7 @@
 
 typedef struct {
     char kind; // NumPy's: 'b' for bool, 'u', 'i' or 'f'
-    int bytes;
+    uint8_t bytes;
     bool big_endian;
 } Element;
 

@@ -105,8 +105,7 @@ static const char *const tables[] = {
     "label,1x1,1x2,2x1,2x2\n7,0,1,2,3\n3,10,20,30,255\n",
     "p1,p2,p3,p4,class\n0,1,2,3,7\n10,20,30,255,3\n",
     "label,0,1,2,3\n7,0,1,2,3\n3,10,20,30,255\n",
-    "\xef\xbb\xbf"
-    "Digits\r\n\r\nid;a;b;c;d;Label\r\n1;0;1;2;3,0;7\r\n2;10;20;30;255;3,0\r\n",
+    "\357\273\277Digits\r\n\r\nid;a;b;c;d;Label\r\n1;0;1;2;3,0;7\r\n2;10;20;30;255;3,0\r\n",
     "7,0,0.00392157,0.00784314,0.0117647\n3,0.0392157,0.0784314,0.117647,1\n",
 };
 
@@ -272,8 +271,8 @@ enum { PIXELS = 3072 };
 static void write_record(const char *path, const char *labels) {
     uint8_t record[2 + PIXELS];
     const size_t start = strlen(labels);
-    for (size_t i = 0; i < start + PIXELS; i++)
-        record[i] = (uint8_t)(i < start ? (size_t)labels[i] : (i - start + (size_t)*labels) % 251);
+    stpcpy((char *)record, labels);
+    for (size_t i = 0; i < PIXELS; i++) record[start + i] = (uint8_t)((i + (size_t)*labels) % 251);
     write_bytes(path, record, start + PIXELS);
 }
 

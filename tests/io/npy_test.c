@@ -50,8 +50,8 @@ START_TEST(every_dtype_order_and_version_is_read) {
         const reel_tensor tensor = reel_npy_read("a.npy");
         ck_assert_int_eq(reel_tensor_dtype(tensor), cases[i].dtype);
         double *values = values_of(tensor);
-        ck_assert_mem_eq(values, cases[i].values,
-                         (size_t)reel_tensor_count(tensor) * sizeof *values);
+        for (int64_t j = 0; j < 6 && j < reel_tensor_count(tensor); j++)
+            ck_assert_double_eq(values[j], cases[i].values[j]);
         free(values);
         reel_tensor_free(tensor);
     }

@@ -131,14 +131,17 @@ static reel_status examine(const Folder *folder, char *paths[MAX_FIELDS]) {
     return paths[FIELD_INPUT] ? REEL_OK : REEL_ERROR_MEMORY;
 }
 
-static reel_status examine_split(const char *parent, const char *name, bool descend, char *paths[MAX_FIELDS]) {
+static reel_status examine_split(const char *parent, const char *name, bool descend,
+                                 char *paths[MAX_FIELDS]) {
     char *path = path_join(parent, name);
     if (!path) return REEL_ERROR_MEMORY;
     Folder folder;
     reel_status status = folder_list(path, &folder);
     // Some archives unpack each split into a folder of its own name.
-    const bool doubled = descend && folder.folders.count == 1 && names_find(&folder.folders, name) == 0;
-    if (!status) status = doubled ? examine_split(path, name, false, paths) : examine(&folder, paths);
+    const bool doubled =
+        descend && folder.folders.count == 1 && names_find(&folder.folders, name) == 0;
+    if (!status)
+        status = doubled ? examine_split(path, name, false, paths) : examine(&folder, paths);
     folder_free(&folder);
     memory_free(path);
     return status;
@@ -148,7 +151,8 @@ static reel_status add_split(const Folder *folder, const char *name, char *paths
     char *rival[MAX_FIELDS] = {0};
     reel_status status = examine_split(folder->path, name, true, *paths ? rival : paths);
     if (!status && *rival)
-        status = fail(REEL_ERROR_ARGUMENT, "found both %s and %s: keep one of them there", *paths, *rival);
+        status = fail(REEL_ERROR_ARGUMENT, "found both %s and %s: keep one of them there", *paths,
+                      *rival);
     for (int field = 0; field < MAX_FIELDS; field++) memory_free(rival[field]);
     return status;
 }
@@ -159,10 +163,11 @@ static reel_status check_train_is_no_class(const Folder *folder, const char *tra
     reel_status status = search_classes(folder->path, &found);
     for (size_t i = 0; i < found.classes.count && !status; i++) {
         if (split_named(found.classes.items[i]) == SPLIT_NONE)
-            status = fail(REEL_ERROR_ARGUMENT,
-                          "%s may be a split, or a class like \"%s\" beside it: give its own path for "
-                          "the first, or use reel_image_folder_read for the second",
-                          train, found.classes.items[i]);
+            status =
+                fail(REEL_ERROR_ARGUMENT,
+                     "%s may be a split, or a class like \"%s\" beside it: give its own path for "
+                     "the first, or use reel_image_folder_read for the second",
+                     train, found.classes.items[i]);
     }
     classes_free(&found);
     return status;
@@ -171,7 +176,8 @@ static reel_status check_train_is_no_class(const Folder *folder, const char *tra
 reel_status find_split_folders(const Folder *folder, const char *set, Source *source) {
     for (size_t i = 0; i < folder->folders.count && !set; i++) {
         const int split = split_named(folder->folders.items[i]);
-        if (split != SPLIT_NONE) TRY(add_split(folder, folder->folders.items[i], source->paths[split]));
+        if (split != SPLIT_NONE)
+            TRY(add_split(folder, folder->folders.items[i], source->paths[split]));
     }
     const char *train = source->paths[SPLIT_TRAIN][FIELD_INPUT];
     if (!train) {
@@ -179,7 +185,8 @@ reel_status find_split_folders(const Folder *folder, const char *set, Source *so
         return REEL_OK;
     }
     source->read = read_split;
-    if (source->paths[SPLIT_TEST][FIELD_INPUT] || source->paths[SPLIT_VALIDATION][FIELD_INPUT]) return REEL_OK;
+    if (source->paths[SPLIT_TEST][FIELD_INPUT] || source->paths[SPLIT_VALIDATION][FIELD_INPUT])
+        return REEL_OK;
     return check_train_is_no_class(folder, train);
 }
 

@@ -55,7 +55,7 @@ static reel_status survey(Sheet *sheet) {
         if (!records->text.items[strspn(records->text.items, SEPARATORS "\"")]) continue;
         for (int i = 0; i < CANDIDATES; i++) {
             TRY(records_split(records, 0,
-                              *(sheet->separator ? &sheet->separator : SEPARATORS + i)));
+                              *(sheet->separator ? &sheet->separator : &SEPARATORS[i])));
             widths[i][count] = records->width;
         }
         count++;
@@ -189,7 +189,8 @@ static reel_status pass_title(Sheet *sheet) {
 static reel_status find_first_row(Sheet *sheet, bool *found) {
     const reel_csv_config *config = sheet->config;
     Records *records = &sheet->records;
-    const bool stated = config->header == REEL_HEADER_PRESENT || config->label || (config->ignore && *config->ignore);
+    const bool stated = config->header == REEL_HEADER_PRESENT || config->label ||
+                        (config->ignore && *config->ignore);
     for (int64_t doubtful_line = 0;;) {
         TRY(sheet_next(sheet, found));
         if (!*found || config->header == REEL_HEADER_ABSENT) return REEL_OK;
@@ -198,7 +199,8 @@ static reel_status find_first_row(Sheet *sheet, bool *found) {
         const Census census = take_census(sheet);
         const bool full = records->width + config->index_column >= sheet->width;
         // The header that was promised may be the doubtful line, and this the first row.
-        if (full && stated && census.values && doubtful_line) return check_titles(sheet, doubtful_line);
+        if (full && stated && census.values && doubtful_line)
+            return check_titles(sheet, doubtful_line);
         if (full && census.filled && (stated || (!census.values && census.words)))
             return pass_header(sheet, &census, !stated && !comment, found);
         if (full && has_numbers_for_names(&census)) {
