@@ -10,6 +10,10 @@ Tracer *trace_with(Tracer *tracer) {
     return before;
 }
 
+bool is_tracing(void) {
+    return current;
+}
+
 reel_status trace_forward(const Operation *operation, Call *call) {
     Tracer *tracer = current;
     if (!tracer) return operation->forward(call);

@@ -24,6 +24,8 @@ typedef struct Tracer {
 // Sets this thread's tracer, which may be NULL, and returns the one before.
 Tracer *trace_with(Tracer *tracer);
 
+bool is_tracing(void);
+
 // ---- For this folder. Without a tracer, the first only runs the function.
 
 reel_status trace_forward(const Operation *operation, Call *call);

@@ -88,11 +88,6 @@ reel_tensor activation_gradient(Backward *pass, Activation activation, reel_tens
 
 // ---- As an operation
 
-typedef struct {
-    reel_activation given;
-    Activation checked;
-} Activate;
-
 static reel_status activate_forward(Call *call) {
     Activate *activate = call->attributes;
     const Array *x = &call->operands[0].array;

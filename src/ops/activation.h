@@ -4,6 +4,12 @@
 
 #include "autograd/operation.h"
 
+// The attributes of "activation".
+typedef struct {
+    reel_activation given;
+    Activation checked;
+} Activate;
+
 // Checks an activation, and fills in its default parameter.
 reel_status activation_from(reel_activation given, Activation *activation);
 

@@ -12,13 +12,6 @@
 enum { X, WEIGHT, BIAS, RESIDUAL, RUNNING_MEAN, RUNNING_VAR, TRACKED };
 enum { MEAN, VARIANCE }; // the extras
 
-typedef struct {
-    reel_batch_norm_config config;
-    const reel_batch_norm_tensors *tensors;
-    Activation activation;
-    bool from_batch, has_residual;
-} Norm;
-
 reel_status settle_batch_norm_config(reel_batch_norm_config *config) {
     TRY(CHECK_RESERVED(config));
     if (!(config->momentum >= 0 && config->momentum <= 1))
@@ -52,7 +45,7 @@ static reel_status check_operands(const Operand *operands) {
     return REEL_OK;
 }
 
-static NormArguments arguments_for(const Norm *norm, const Array *x, const Array *mean,
+static NormArguments arguments_for(const BatchNorm *norm, const Array *x, const Array *mean,
                                    const Array *variance, const Array *weight, const Array *bias) {
     return (NormArguments){.dtype = x->dtype,
                            .rows = array_count(x) / max64(x->shape.size[1], 1),
@@ -83,7 +76,7 @@ static reel_status apply_update(Context *context, const Deferred *deferred) {
     return context->backend->update_statistics(context, &update);
 }
 
-static reel_status defer_update(Call *call, const Norm *norm, int64_t rows) {
+static reel_status defer_update(Call *call, const BatchNorm *norm, int64_t rows) {
     const Array *mean = &call->operands[RUNNING_MEAN].array;
     const Array *variance = &call->operands[RUNNING_VAR].array;
     if (!mean->storage || tape_settings(call->tape)->update_statistics == REEL_OFF) return REEL_OK;
@@ -97,7 +90,7 @@ static reel_status defer_update(Call *call, const Norm *norm, int64_t rows) {
 }
 
 // For backward the running statistics are copied, since a later batch may update them first.
-static reel_status prepare_statistics(Call *call, const Norm *norm) {
+static reel_status prepare_statistics(Call *call, const BatchNorm *norm) {
     const reel_shape channels = REEL_SHAPE(call->operands[X].array.shape.size[1]);
     const reel_dtype wide = dtype_wide(call->dtype);
     for (int i = MEAN; i <= VARIANCE; i++) {
@@ -112,7 +105,7 @@ static reel_status prepare_statistics(Call *call, const Norm *norm) {
 }
 
 static reel_status norm_forward(Call *call) {
-    Norm *norm = call->attributes;
+    BatchNorm *norm = call->attributes;
     Operand *operands = call->operands;
     Context *context = call->context;
     const Array *x = &operands[X].array;
@@ -152,7 +145,7 @@ static reel_status norm_forward(Call *call) {
 
 // Fills in `made`, by operand, from the dense gradient `g`.
 static reel_status fused_gradients(Backward *pass, const Array *g, bool overwrite, Array *made) {
-    const Norm *norm = pass->attributes;
+    const BatchNorm *norm = pass->attributes;
     const BackwardOperand *operands = pass->operands;
     Context *context = pass->context;
     const Array *x = backward_array(operands[X].value), *mean = backward_array(pass->extras[MEAN]);
@@ -208,7 +201,7 @@ static reel_status fused_backward(Backward *pass) {
 
 static reel_status norm_backward(Backward *pass) {
     if (!pass->recorded) return fused_backward(pass);
-    const Norm *norm = pass->attributes;
+    const BatchNorm *norm = pass->attributes;
     const reel_tape tape = pass->tape;
     BackwardOperand *operands = pass->operands;
     const int rank = operands[X].shape.rank;
@@ -253,7 +246,7 @@ reel_tensor reel_batch_norm(reel_tape handle, reel_tensor x, const reel_batch_no
                      [RUNNING_MEAN] = {"the running mean", OPERAND_STATE, true},
                      [RUNNING_VAR] = {"the running variance", OPERAND_STATE, true},
                      [TRACKED] = {"num_batches_tracked", OPERAND_INT64, true}},
-        .attribute_bytes = sizeof(Norm),
+        .attribute_bytes = sizeof(BatchNorm),
         .forward = norm_forward,
         .backward = norm_backward};
     static const reel_batch_norm_tensors none;
@@ -263,7 +256,7 @@ reel_tensor reel_batch_norm(reel_tape handle, reel_tensor x, const reel_batch_no
         return FAILED(reel_tensor);
     }
     if (!tensors) tensors = &none;
-    Norm norm = {config ? *config : (reel_batch_norm_config){0}, tensors};
+    BatchNorm norm = {config ? *config : (reel_batch_norm_config){0}, tensors};
     Scope scope = {.operation = __func__}; // the running statistics wait for its end
     tape_begin(tape, &scope);
     reel_tensor y = operation_run_activated(

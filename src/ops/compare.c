@@ -1,13 +1,10 @@
 // Comparing elements, and choosing by the outcome.
+#include "ops/compare.h"
+
 #include "ops/broadcast.h"
 
 #include <reel/create.h>
 #include <reel/tensor.h>
-
-typedef struct {
-    reel_comparison comparison;
-    double number; // if there is no second operand
-} Comparison;
 
 static reel_status compare_forward(Call *call) {
     const Comparison *with = call->attributes;

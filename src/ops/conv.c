@@ -10,16 +10,14 @@
 #include "ops/spatial.h"
 #include "tensor/transfer.h"
 
-enum { X, W, Y, BIAS, ADDEND, SCALE };
-
-typedef struct {
-    int target; // X, W or Y
-    reel_conv_config config;
-    const reel_shape *target_shape; // for the two public gradients
-    bool settled;                   // the geometry is known, and the rest is not looked at
-    ConvGeometry geometry;
-    Activation activation;
-} Conv;
+enum {
+    X = CONV_X,
+    W = CONV_W,
+    Y = CONV_Y,
+    BIAS = CONV_BIAS,
+    ADDEND = CONV_ADDEND,
+    SCALE = CONV_SCALE
+};
 
 static reel_shape shape_of(const ConvGeometry *g, int tensor) {
     if (tensor == X) return spatial_shape(g->batch, g->in_channels, g->input, g->axes);

@@ -5,7 +5,8 @@
 #include <reel/conv.h>
 #include <reel/norm.h>
 
-// Whether the tape records nothing, and such a BatchNorm would use its running statistics.
+// Whether the tape records nothing, and such a BatchNorm would use its running statistics. A trace
+// keeps the two apart, so that the BatchNorm's tensors keep their names.
 bool conv_norm_folds(reel_tape tape, const reel_batch_norm_config *config);
 
 // reel_batch_norm() of reel_conv(), where conv_norm_folds() holds, the convolution has no

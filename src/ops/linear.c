@@ -1,4 +1,6 @@
 // Matrix products.
+#include "ops/linear.h"
+
 #include "ops/activation.h"
 #include "ops/broadcast.h"
 #include "ops/channels.h"
@@ -191,12 +193,6 @@ reel_tensor reel_matmul(reel_tape tape, reel_tensor a, reel_tensor b) {
 // ---- dense
 
 enum { X, WEIGHT, BIAS };
-
-typedef struct {
-    reel_dense_config config;
-    Activation activation;
-    reel_shape out;
-} Dense;
 
 static reel_status check_dense(const reel_shape *x, const reel_shape *weight, const Array *bias) {
     if (weight->rank != 2)

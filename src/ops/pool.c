@@ -1,5 +1,7 @@
 // Once its winners are known, max pooling is as linear as mean pooling. So both are a map from x to
 // y and its adjoint, each the gradient of the other.
+#include "ops/pool.h"
+
 #include "ops/pool_geometry.h"
 #include "ops/reduce.h"
 #include "ops/spatial.h"
@@ -7,15 +9,6 @@
 #include <reel/shape.h>
 
 enum { VALUES, WINNERS };
-
-typedef struct {
-    bool is_max;
-    const reel_pool_config *config;
-    const reel_shape *size; // if adaptive
-    bool settled;           // the geometry is known, and the two above are not looked at
-    bool adjoint;           // from y to x
-    PoolGeometry geometry;
-} Pool;
 
 static reel_status launch(Call *call, const Pool *pool) {
     Context *context = call->context;

@@ -1,16 +1,12 @@
 // Taking part of a tensor along an axis, and putting parts together.
+#include "ops/slice.h"
+
 #include "autograd/operation.h"
 #include "core/memory.h"
 #include "tensor/transfer.h"
 
 #include <inttypes.h>
 #include <reel/shape.h>
-
-typedef struct {
-    int axis;
-    int64_t start, stop, step;
-    reel_shape whole;
-} Slice;
 
 // A borrowed view, for 0 <= start <= stop <= size.
 static Array slice_view(const Array *array, const Slice *slice) {

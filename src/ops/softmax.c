@@ -1,12 +1,7 @@
+#include "ops/softmax.h"
+
 #include "ops/reduce.h"
 #include "tensor/transfer.h"
-
-typedef struct {
-    int axis;
-    bool logarithm;
-    Layout layout;
-    Lanes lanes;
-} Softmax;
 
 static reel_status softmax_forward(Call *call) {
     Softmax *softmax = call->attributes;

@@ -1,0 +1,13 @@
+#ifndef OPS_SLICE_H
+#define OPS_SLICE_H
+
+#include <reel/types.h>
+
+// The attributes of "slice". Those of "concat" are an int, its axis.
+typedef struct {
+    int axis;
+    int64_t start, stop, step;
+    reel_shape whole;
+} Slice;
+
+#endif
