@@ -104,6 +104,7 @@ static Module *clone_module(Clones *clones, const Module *original) {
     if (copy) return copy;
     copy = note_copy(clones, original, module_like(original));
     if (!copy) return NULL;
+    copy->has_statistics = original->has_statistics;
     copy->frozen_statistics = original->frozen_statistics;
     copy->settled = original->settled;
     copy->recomputed = original->recomputed;

@@ -56,6 +56,7 @@ struct Module {
     char *name; // from reel_named(), or NULL
     Child *children;
     Member *members;
+    bool has_statistics;    // it holds those of an imported BatchNorm
     bool frozen_statistics; // a BatchNorm's
     bool recomputed;        // see reel_module_recompute()
     bool settled;           // it has been initialised or loaded

@@ -178,7 +178,7 @@ typedef struct {
 static reel_status freeze_norm(Module *module, const Path *path, void *job) {
     (void)path;
     Freezing *freezing = job;
-    if (module->definition->type.forward != batch_norm) return REEL_OK;
+    if (module->definition->type.forward != batch_norm && !module->has_statistics) return REEL_OK;
     if (module->frozen_statistics != freezing->frozen) state_structure_changed();
     module->frozen_statistics = freezing->frozen;
     freezing->found = true;

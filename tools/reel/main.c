@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Subcommand *const commands[] = {&inspect_command, &convert_command};
+static const Subcommand *const commands[] = {&inspect_command, &convert_command, &run_command};
 
 void usage_error(const char *format, ...) {
     char message[512];
@@ -51,8 +51,12 @@ static int run(const Subcommand *command, int argc, char **argv) {
         const Option *option = &command->options[found - FIRST_OPTION];
         if (option->on)
             *option->on = true;
-        else
+        else if (option->text)
             *option->text = optarg;
+        else if (option->list->count < MAX_REPEATS)
+            option->list->items[option->list->count++] = optarg;
+        else
+            usage_error("--%s is given more than %d times", option->name, MAX_REPEATS);
     }
     if (found == HELP) {
         print_help(command);

@@ -4,15 +4,22 @@
 
 #include <reel/reel.h>
 
-enum { EXIT_USAGE = 2, MAX_OPTIONS = 16 };
+enum { EXIT_USAGE = 2, MAX_OPTIONS = 16, MAX_REPEATS = 4096 };
 
-// One of the two pointers is set. It keeps its value unless the option is given.
+// The values of an option that may be given again and again.
+typedef struct {
+    const char *items[MAX_REPEATS];
+    size_t count;
+} TextList;
+
+// One of the three pointers is set. It keeps its value unless the option is given.
 typedef struct {
     const char *name;  // without the dashes
     const char *value; // what the help calls its value; NULL for a switch
     const char *help;
     bool *on;
     const char **text;
+    TextList *list;
 } Option;
 
 typedef struct {
@@ -25,7 +32,7 @@ typedef struct {
     int (*run)(char **operands); // gives the exit status
 } Subcommand;
 
-extern const Subcommand inspect_command, convert_command;
+extern const Subcommand inspect_command, convert_command, run_command;
 
 // Prints text that may come from a file, with \xNN for whatever a terminal could act on.
 void print_text(FILE *stream, const char *text);
