@@ -101,6 +101,9 @@ REEL_API reel_tensor reel_rrelu(reel_tape tape, const char *name, reel_tensor x,
 // The first half of x along an axis, times the sigmoid of the second.
 REEL_API reel_tensor reel_glu(reel_tape tape, reel_tensor x, int axis);
 
+// x where it is positive, and otherwise x * slopes, which are [channels] for axis 1, or [1].
+REEL_API reel_tensor reel_prelu(reel_tape tape, reel_tensor x, reel_tensor slopes);
+
 // Along one axis. Large inputs do not overflow.
 REEL_API reel_tensor reel_softmax(reel_tape tape, reel_tensor x, int axis);
 REEL_API reel_tensor reel_log_softmax(reel_tape tape, reel_tensor x, int axis);

@@ -36,4 +36,8 @@ REEL_API reel_tensor reel_random_integers(reel_tape tape, const char *name, reel
 // does not drop out, it gives x.
 REEL_API reel_tensor reel_dropout(reel_tape tape, const char *name, reel_tensor x, double rate);
 
+// The same for whole channels of [batch, channels, ...], each sample's on their own.
+REEL_API reel_tensor reel_channel_dropout(reel_tape tape, const char *name, reel_tensor x,
+                                          double rate);
+
 #endif

@@ -20,4 +20,13 @@ REEL_FIXED_SIZE(reel_dense_config, 64);
 REEL_API reel_tensor reel_dense(reel_tape tape, reel_tensor x, reel_tensor weight, reel_tensor bias,
                                 const reel_dense_config *config);
 
+// activation(a * weight[o] * b + bias[o]) for each output o, with a [..., m], b [..., n], weight
+// [out, m, n], and bias [out] or REEL_NONE.
+REEL_API reel_tensor reel_bilinear(reel_tape tape, reel_tensor a, reel_tensor b, reel_tensor weight,
+                                   reel_tensor bias, const reel_dense_config *config);
+
+// The weight g * v / norm(v), with a norm over all the axes but axis 0. g is [size of that, 1,
+// ...].
+REEL_API reel_tensor reel_weight_norm(reel_tape tape, reel_tensor v, reel_tensor g);
+
 #endif

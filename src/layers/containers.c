@@ -1,5 +1,6 @@
 #include "layers/containers.h"
 
+#include "core/memory.h"
 #include "layers/plain.h"
 #include "layers/weighted.h"
 #include "ops/activation.h"
@@ -11,7 +12,7 @@
 
 static reel_status identity(const ModuleCall *call) {
     if (call->input_count != call->output_count)
-        return fail(REEL_ERROR_ARGUMENT, "an empty chain cannot turn %zu inputs into %zu outputs",
+        return fail(REEL_ERROR_ARGUMENT, "it cannot turn %zu inputs into %zu outputs",
                     call->input_count, call->output_count);
     for (size_t i = 0; i < call->input_count; i++) call->outputs[i] = call->inputs[i];
     return REEL_OK;
@@ -63,67 +64,159 @@ reel_status chain_forward(const ModuleCall *call) {
     }
 }
 
-reel_module reel_chain_new(const reel_module *modules, size_t count) {
-    static const ModuleType type = {"Chain", .forward = chain_forward, .inputs = REEL_ANY_COUNT,
-                                    .outputs = REEL_ANY_COUNT};
+// Takes over the modules, and gives them to `container`, which is NULL after a failure.
+static reel_module with_children(const char *function, Module *container,
+                                 const reel_module *modules, size_t count) {
+    reel_status status = container ? REEL_OK : last_failure();
     if (count && !modules)
-        return module_publish(NULL, fail(REEL_ERROR_ARGUMENT, "the array of modules is NULL"),
-                              __func__);
-    Module *chain = module_new(&type, NULL, 0);
-    reel_status status = chain ? REEL_OK : last_failure();
+        return module_publish(container, fail(REEL_ERROR_ARGUMENT, "the array of modules is NULL"),
+                              function);
     for (size_t i = 0; i < count; i++) {
         char position[24];
         snprintf(position, sizeof position, "%zu", i);
         Module *child = object_find(modules[i].id, KIND_MODULE);
-        status =
-            module_adopt(chain, status, child && child->name ? child->name : position, modules[i]);
+        status = module_adopt(container, status, child && child->name ? child->name : position,
+                              modules[i]);
         object_release(child);
     }
-    return module_publish(chain, status, __func__);
+    return module_publish(container, status, function);
 }
 
-// Broadcasting would hide a body of the wrong width.
-static reel_status check_alike(reel_tensor body, reel_tensor shortcut) {
-    const reel_shape a = reel_tensor_shape(body), b = reel_tensor_shape(shortcut);
+reel_module reel_chain_new(const reel_module *modules, size_t count) {
+    static const ModuleType type = {"Chain", .forward = chain_forward, .inputs = REEL_ANY_COUNT,
+                                    .outputs = REEL_ANY_COUNT};
+    return with_children(__func__, module_new(&type, NULL, 0), modules, count);
+}
+
+reel_module reel_identity_new(void) {
+    static const ModuleType type = {"Identity", .forward = identity, .inputs = REEL_ANY_COUNT,
+                                    .outputs = REEL_ANY_COUNT};
+    return with_children(__func__, module_new(&type, NULL, 0), NULL, 0);
+}
+
+// ---- Merging
+
+// Broadcasting would hide a branch of the wrong width.
+static reel_status check_alike(const char *first_name, reel_tensor first, const char *other_name,
+                               reel_tensor other) {
+    const reel_shape a = reel_tensor_shape(first), b = reel_tensor_shape(other);
     TRY(check_rank(&a));
     TRY(check_rank(&b));
     if (shape_equal(&a, &b)) return REEL_OK;
-    return fail(REEL_ERROR_SHAPE, "the body gives %s, but the shortcut gives %s", SHAPE_TEXT(&a),
-                SHAPE_TEXT(&b));
+    return fail(REEL_ERROR_SHAPE, "%s gives %s, but %s gives %s", first_name, SHAPE_TEXT(&a),
+                other_name, SHAPE_TEXT(&b));
 }
 
+static reel_tensor activated(reel_tape tape, reel_tensor x, reel_activation activation) {
+    return activation.kind == REEL_IDENTITY ? x : reel_activate(tape, x, activation);
+}
+
+// Joins the parts, and drops them.
+static reel_tensor merge(const ModuleCall *call, const reel_parallel_config *config,
+                         const reel_tensor *parts, size_t count) {
+    const reel_tape tape = call->tape;
+    const bool joins = config->merge == REEL_MERGE_CONCAT;
+    reel_tensor y = joins ? reel_concat(tape, parts, count, config->axis) : parts[0];
+    for (size_t i = 1; i < count && !joins; i++) {
+        const reel_tensor so_far = y;
+        y = config->merge == REEL_MERGE_MUL   ? reel_mul(tape, y, parts[i])
+            : config->merge == REEL_MERGE_MAX ? reel_maximum(tape, y, parts[i])
+                                              : reel_add(tape, y, parts[i]);
+        call_drop(call, so_far);
+    }
+    for (size_t i = !joins; i < count; i++) call_drop(call, parts[i]);
+    if (config->merge == REEL_MERGE_MEAN) y = reel_div_scalar(tape, y, (double)count);
+    return activated(tape, y, config->activation);
+}
+
+// `last` is the last kind of merge that the container has.
+static reel_status settle_merge(reel_parallel_config *config, reel_merge last) {
+    if ((unsigned)config->merge > last)
+        return fail(REEL_ERROR_ARGUMENT, "%d is no kind of merge for this container",
+                    (int)config->merge);
+    if (config->axis && config->merge != REEL_MERGE_CONCAT)
+        return fail(REEL_ERROR_ARGUMENT, "only REEL_MERGE_CONCAT takes an axis");
+    if (!config->axis) config->axis = 1;
+    return activation_from(config->activation, &(Activation){0});
+}
+
+// ---- Skip
+
 static reel_status skip_forward(const ModuleCall *call) {
-    const reel_skip_config *config = module_settings(call->self);
+    const reel_parallel_config *config = module_settings(call->self);
     reel_tensor parts[2] = {REEL_NONE, call->inputs[0]};
     TRY(call_child(call, own_child(call->self, "body"), call->inputs, 1, &parts[0], 1));
     const Child *shortcut = own_child(call->self, "shortcut");
     if (shortcut) TRY(call_child(call, shortcut, call->inputs, 1, &parts[1], 1));
-    if (config->merge == REEL_MERGE_ADD) TRY(check_alike(parts[0], parts[1]));
-    const reel_tensor merged = config->merge == REEL_MERGE_ADD
-                                   ? reel_add(call->tape, parts[0], parts[1])
-                                   : reel_concat(call->tape, parts, 2, 1);
-    call_drop(call, parts[0]);
-    call_drop(call, parts[1]);
-    call->outputs[0] = config->activation.kind == REEL_IDENTITY
-                           ? merged
-                           : reel_activate(call->tape, merged, config->activation);
+    if (config->merge != REEL_MERGE_CONCAT)
+        TRY(check_alike("the body", parts[0], "the shortcut", parts[1]));
+    call->outputs[0] = merge(call, config, parts, 2);
     return REEL_OK;
-}
-
-static reel_status check_skip_config(const reel_skip_config *config) {
-    if (config->merge != REEL_MERGE_ADD && config->merge != REEL_MERGE_CONCAT)
-        return fail(REEL_ERROR_ARGUMENT, "%d is no kind of merge", (int)config->merge);
-    return activation_from(config->activation, &(Activation){0});
 }
 
 reel_module reel_skip_new(reel_module body, const reel_skip_config *given) {
     static const ModuleType type = {"Skip", .forward = skip_forward};
     const reel_skip_config config = given ? *given : (reel_skip_config){0};
-    Module *skip = CHECK_RESERVED(&config) || check_skip_config(&config)
+    reel_parallel_config merging = {config.merge, .activation = config.activation};
+    Module *skip = CHECK_RESERVED(&config) || settle_merge(&merging, REEL_MERGE_MEAN)
                        ? NULL
-                       : module_new(&type, &config, sizeof config);
+                       : module_new(&type, &merging, sizeof merging);
     reel_status status = module_adopt(skip, skip ? REEL_OK : last_failure(), "body", body);
     if (!reel_is_none(config.shortcut))
         status = module_adopt(skip, status, "shortcut", config.shortcut);
     return module_publish(skip, status, __func__);
+}
+
+// ---- Parallel and Maxout
+
+static reel_status run_branches(const ModuleCall *call, reel_tensor *parts, size_t count) {
+    const reel_parallel_config *config = module_settings(call->self);
+    const Child *first = call->self->children, *branch = first;
+    for (size_t i = 0; i < count; i++, branch = branch->next) {
+        const reel_tensor *input = &call->inputs[call->input_count == 1 ? 0 : i];
+        TRY(call_child(call, branch, input, 1, &parts[i], 1));
+        if (config->merge == REEL_MERGE_NONE)
+            call->outputs[i] = activated(call->tape, parts[i], config->activation);
+        else if (config->merge != REEL_MERGE_CONCAT)
+            TRY(check_alike(first->name, parts[0], branch->name, parts[i]));
+    }
+    if (config->merge != REEL_MERGE_NONE) call->outputs[0] = merge(call, config, parts, count);
+    return REEL_OK;
+}
+
+static reel_status parallel_forward(const ModuleCall *call) {
+    const reel_parallel_config *config = module_settings(call->self);
+    size_t count = 0;
+    for (const Child *branch = call->self->children; branch; branch = branch->next) count++;
+    if (!count) return fail(REEL_ERROR_STATE, "it has no branches");
+    if (call->input_count != 1 && call->input_count != count)
+        return fail(REEL_ERROR_ARGUMENT,
+                    "it takes one input, or one for each of its %zu branches, but the call has %zu",
+                    count, call->input_count);
+    if (config->merge == REEL_MERGE_NONE && call->output_count != count)
+        return fail(REEL_ERROR_ARGUMENT,
+                    "it gives an output for each of its %zu branches, but the call has %zu", count,
+                    call->output_count);
+    reel_tensor *parts = ALLOCATE(reel_tensor, count);
+    const reel_status status = parts ? run_branches(call, parts, count) : REEL_ERROR_MEMORY;
+    memory_free(parts);
+    return status;
+}
+
+static Module *parallel_new(const char *name, reel_parallel_config config) {
+    const ModuleType type = {name, .forward = parallel_forward, .inputs = REEL_ANY_COUNT,
+                             .outputs = config.merge == REEL_MERGE_NONE ? REEL_ANY_COUNT : 1};
+    if (CHECK_RESERVED(&config) || settle_merge(&config, REEL_MERGE_NONE)) return NULL;
+    return module_new(&type, &config, sizeof config);
+}
+
+reel_module reel_parallel_new(const reel_module *branches, size_t count,
+                              const reel_parallel_config *config) {
+    Module *parallel = parallel_new("Parallel", config ? *config : (reel_parallel_config){0});
+    return with_children(__func__, parallel, branches, count);
+}
+
+reel_module reel_maxout_new(const reel_module *branches, size_t count) {
+    Module *maxout = parallel_new("Maxout", (reel_parallel_config){REEL_MERGE_MAX});
+    return with_children(__func__, maxout, branches, count);
 }

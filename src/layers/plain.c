@@ -65,12 +65,23 @@ static reel_tensor dropout(const ModuleCall *call, reel_tensor x) {
     return reel_dropout(call->tape, NULL, x, arguments(call)->rate);
 }
 
+static reel_status check_rate(double rate) {
+    if (rate >= 0 && rate <= 1) return REEL_OK;
+    return fail(REEL_ERROR_ARGUMENT, "the rate must be from 0 to 1, but is %g", rate);
+}
+
 reel_module reel_dropout_new(double rate) {
-    const reel_status status =
-        rate >= 0 && rate <= 1
-            ? REEL_OK
-            : fail(REEL_ERROR_ARGUMENT, "the rate must be from 0 to 1, but is %g", rate);
-    return plain_new(__func__, status, (ModuleType){"Dropout", dropout}, (Arguments){.rate = rate});
+    return plain_new(__func__, check_rate(rate), (ModuleType){"Dropout", dropout},
+                     (Arguments){.rate = rate});
+}
+
+static reel_tensor channel_dropout(const ModuleCall *call, reel_tensor x) {
+    return reel_channel_dropout(call->tape, NULL, x, arguments(call)->rate);
+}
+
+reel_module reel_channel_dropout_new(double rate) {
+    return plain_new(__func__, check_rate(rate), (ModuleType){"ChannelDropout", channel_dropout},
+                     (Arguments){.rate = rate});
 }
 
 // ---- Pooling

@@ -2,6 +2,7 @@
 #include "layers/weighted.h"
 
 #include "core/state.h"
+#include "layers/counts.h"
 #include "layers/initialiser.h"
 #include "ops/activation.h"
 #include "ops/batch_norm.h"
@@ -13,12 +14,6 @@
 #include <math.h>
 #include <reel/layers.h>
 #include <reel/tensor.h>
-
-static reel_status check_positive(int64_t count, const char *what) {
-    if (count > 0) return REEL_OK;
-    return fail(REEL_ERROR_ARGUMENT, "the number of %s must be positive, but is %" PRId64, what,
-                count);
-}
 
 // A layer with a weight, stored with axis 1 fastest, and a bias unless `biases` is zero.
 static reel_module affine_new(const char *function, Module *layer, const reel_shape *weight,
@@ -37,11 +32,18 @@ static reel_module affine_new(const char *function, Module *layer, const reel_sh
     return module_publish(layer, status, function);
 }
 
+static reel_tensor weight_of(const ModuleCall *call) {
+    const reel_tensor weight = own_tensor(call->self, "weight");
+    if (weight.id) return weight;
+    return reel_weight_norm(call->tape, own_tensor(call->self, "weight_v"),
+                            own_tensor(call->self, "weight_g"));
+}
+
 // ---- Dense
 
 static reel_tensor dense(const ModuleCall *call, reel_tensor x) {
-    return reel_dense(call->tape, x, own_tensor(call->self, "weight"),
-                      own_tensor(call->self, "bias"), module_settings(call->self));
+    return reel_dense(call->tape, x, weight_of(call), own_tensor(call->self, "bias"),
+                      module_settings(call->self));
 }
 
 reel_module reel_dense_new(int64_t inputs, int64_t outputs, const reel_dense_config *given) {
@@ -61,13 +63,12 @@ reel_module reel_dense_new(int64_t inputs, int64_t outputs, const reel_dense_con
 static reel_tensor conv(const ModuleCall *call, reel_tensor x) {
     reel_conv_config config = *(const reel_conv_config *)module_settings(call->self);
     if (call->without_activation) config.activation.kind = REEL_IDENTITY;
-    return reel_conv(call->tape, x, own_tensor(call->self, "weight"),
-                     own_tensor(call->self, "bias"), &config);
+    return reel_conv(call->tape, x, weight_of(call), own_tensor(call->self, "bias"), &config);
 }
 
 static reel_tensor conv_transpose(const ModuleCall *call, reel_tensor x) {
-    return reel_conv_transpose(call->tape, x, own_tensor(call->self, "weight"),
-                               own_tensor(call->self, "bias"), module_settings(call->self));
+    return reel_conv_transpose(call->tape, x, weight_of(call), own_tensor(call->self, "bias"),
+                               module_settings(call->self));
 }
 
 static reel_status conv_weight_shape(int64_t inputs, int64_t outputs,
@@ -114,6 +115,12 @@ reel_module reel_conv_transpose_new(int64_t inputs, int64_t outputs,
 
 reel_module he_conv_new(int64_t inputs, int64_t outputs, const reel_conv_config *config) {
     return conv_new("reel_conv_new", inputs, outputs, config, false, true);
+}
+
+bool has_plain_weight(const Module *module) {
+    const ModuleType *type = &module->definition->type;
+    return (type->apply == dense || type->apply == conv || type->apply == conv_transpose) &&
+           own_tensor(module, "weight").id;
 }
 
 // ---- BatchNorm
@@ -247,7 +254,8 @@ static bool residual_fits(const reel_conv_config *config, const Array *weight, r
 bool norm_folds(const ModuleCall *call, const Child *first, const Child *second, reel_tensor x,
                 reel_tensor residual) {
     const Module *layer = first->module, *norm = second->module;
-    if (layer->definition->type.apply != conv || norm->definition->type.forward != batch_norm)
+    if (layer->definition->type.apply != conv || norm->definition->type.forward != batch_norm ||
+        !has_plain_weight(layer))
         return false;
     const reel_conv_config *config = module_settings(layer);
     const Array *weight = &layer->members->tensor->array;

@@ -9,6 +9,9 @@
 // reel_conv_new(), but with normal weights of variance 2 / fan-out (He et al., 2015).
 reel_module he_conv_new(int64_t inputs, int64_t outputs, const reel_conv_config *config);
 
+// Whether a module is a Dense, Conv or ConvTranspose without weight normalisation.
+bool has_plain_weight(const Module *module);
+
 // Whether a module is a Conv or a BatchNorm with that activation.
 bool ends_in_relu(const Module *module);
 

@@ -1,5 +1,6 @@
 // Residual networks (He et al., 2016). Every ReLU and every addition is part of a BatchNorm.
 #include "layers/containers.h"
+#include "layers/models/parts.h"
 #include "layers/weighted.h"
 
 #include <reel/layers.h>
@@ -91,11 +92,8 @@ static reel_module stage_new(const Architecture *net, int stage, int64_t width, 
     const int64_t outputs = net->bottleneck ? BOTTLENECK_EXPANSION * width : width;
     const reel_module blocks = reel_chain_new(NULL, 0);
     for (int i = 0; i < net->blocks[stage]; i++) {
-        char name[16];
-        snprintf(name, sizeof name, "%d", i);
-        reel_module_add_child(
-            blocks, name,
-            block_new(net->bottleneck, *channels, width, outputs, stage && !i ? 2 : 1));
+        add_numbered(blocks, i,
+                     block_new(net->bottleneck, *channels, width, outputs, stage && !i ? 2 : 1));
         *channels = outputs;
     }
     return blocks;
@@ -123,8 +121,7 @@ static reel_status assemble(Module *model, const Architecture *net, int64_t inpu
 static reel_status choose(int depth, int64_t classes, const reel_resnet_config *config,
                           const Architecture **net) {
     TRY(CHECK_RESERVED(config));
-    if (classes < 1 || config->channels < 0)
-        return fail(REEL_ERROR_ARGUMENT, "the numbers of classes and channels must be positive");
+    TRY(check_classifier(classes, config->channels));
     for (size_t i = 0; i < REEL_COUNT(architectures); i++) {
         *net = &architectures[i];
         if (architectures[i].depth == depth) return REEL_OK;
