@@ -27,6 +27,30 @@ REEL_API reel_schedule reel_step_schedule_new(reel_optimizer optimizer, int64_t 
 REEL_API reel_schedule reel_cosine_schedule_new(reel_optimizer optimizer, int64_t steps,
                                                 const reel_schedule_config *config);
 
+// Falls along half a cosine in `period` steps, and starts again from the peak, for ever. Each
+// period is `growth` times as long as the one before; 1 keeps them equal.
+REEL_API reel_schedule reel_warm_restart_schedule_new(reel_optimizer optimizer, int64_t period,
+                                                      int64_t growth,
+                                                      const reel_schedule_config *config);
+
+typedef struct reel_plateau_config {
+    int64_t warmup;   // as above, in calls of reel_schedule_step()
+    double floor;     // as above
+    int64_t cooldown; // reports that do not count after each cut; default 0
+    double threshold; // a gain must exceed this share of the best's size; default 1e-4, so DBL_MIN
+                      // stands for none
+    bool absolute;    // the threshold is an amount, not a share
+    bool maximize;    // higher is better, as for an accuracy
+    uint8_t reserved[62];
+} reel_plateau_config;
+REEL_FIXED_SIZE(reel_plateau_config, 96);
+
+// Multiplies the rate by `factor` whenever more than `patience` reports in a row have brought no
+// gain on the best so far. A NaN is no gain.
+REEL_API reel_schedule reel_plateau_schedule_new(reel_optimizer optimizer, int64_t patience,
+                                                 double factor, const reel_plateau_config *config);
+REEL_API REEL_MUST_CHECK reel_status reel_schedule_report(reel_schedule plateau, double metric);
+
 typedef struct reel_one_cycle_config {
     double rise;          // the share of the steps spent rising; default 0.3
     double start_divisor; // the first rate is the peak over this; default 25
@@ -45,6 +69,11 @@ REEL_API reel_schedule reel_one_cycle_schedule_new(reel_optimizer optimizer, int
 REEL_API reel_status reel_schedule_free(reel_schedule schedule);
 
 REEL_API REEL_MUST_CHECK reel_status reel_schedule_step(reel_schedule schedule);
+
+// A checkpoint holds a schedule's lengths and other settings, and one that has different ones is
+// refused. After this call it is loaded all the same, and the schedule goes on from the saved
+// position and peak along its own curve: that is how to extend a run.
+REEL_API REEL_MUST_CHECK reel_status reel_schedule_allow_changes(reel_schedule schedule);
 
 // The number of steps taken; -1 on failure.
 REEL_API int64_t reel_schedule_position(reel_schedule schedule);

@@ -1,10 +1,7 @@
-// Making optimisers, and their settings and named state.
+// An optimiser's life, its rate and its named state.
 #include "optim/optimizer.h"
 
 #include <float.h>
-#include <string.h>
-
-#define ADAM_MARKER UINT64_C(0x6d6164616c656572) // "reeladam"
 
 reel_status check_setting(const char *name, double value, double low, double high) {
     if (value >= low && value <= high) return REEL_OK;
@@ -21,6 +18,9 @@ static void destroy(Object *object) {
     for (size_t i = 0; i < optimizer->devices.count; i++)
         array_release(&optimizer->devices.items[i].array);
     memory_free(optimizer->devices.items);
+    for (size_t i = 0; i < optimizer->groups.count; i++)
+        memory_free(optimizer->groups.items[i].pattern);
+    memory_free(optimizer->groups.items);
     object_release(optimizer->module);
 }
 
@@ -29,32 +29,41 @@ static reel_status list_setting(StateList *list, const char *name, double *value
     return state_add(list, item, "%s", name);
 }
 
-static reel_status list_settings(Optimizer *optimizer, StateList *list) {
-    const StateItem kind = {.type = STATE_TEXT,
-                            .value = optimizer->kind,
-                            .capacity = sizeof optimizer->kind,
-                            .must_match = true};
-    UpdateRule *rule = &optimizer->rule;
-    TRY(state_add(list, kind, "kind"));
-    TRY(list_setting(list, "rate", &optimizer->rates.rate, DBL_MAX));
-    TRY(list_setting(list, "weight_decay", &rule->decay, DBL_MAX));
-    if (rule->kind == UPDATE_SGD) return REEL_OK;
-    const bool adam = rule->kind == UPDATE_ADAM || rule->kind == UPDATE_ADAMW;
-    TRY(list_setting(list, adam ? "beta1" : "momentum", &optimizer->rates.momentum, BELOW_ONE));
-    if (!adam) return REEL_OK;
-    TRY(list_setting(list, "beta2", &rule->beta2, BELOW_ONE));
-    return list_setting(list, "eps", &rule->eps, DBL_MAX);
+static double *setting_in(Method *method, const Setting *setting) {
+    return (double *)((char *)method + setting->offset);
 }
 
-static reel_status list_slot(const Optimizer *optimizer, Slot *slot, StateList *list) {
+bool method_has_momentum(const Method *method) {
+    for (const Setting *setting = method->settings; setting->name; setting++) {
+        if (setting->offset == offsetof(Method, rates.momentum)) return true;
+    }
+    return false;
+}
+
+static reel_status list_settings(Method *method, StateList *list) {
+    const StateItem kind = {.type = STATE_TEXT,
+                            .value = method->kind,
+                            .capacity = sizeof method->kind,
+                            .must_match = true};
+    TRY(state_add(list, kind, "kind"));
+    TRY(list_setting(list, "rate", &method->rates.rate, DBL_MAX));
+    TRY(list_setting(list, "weight_decay", &method->rule.decay, DBL_MAX));
+    for (const Setting *setting = method->settings; setting->name; setting++)
+        TRY(list_setting(list, setting->name, setting_in(method, setting), setting->high));
+    return method->rule.kind == UPDATE_MUON ? list_muon(&method->muon, list) : REEL_OK;
+}
+
+static reel_status list_slot(Slot *slot, StateList *list) {
     Context context;
     TRY(context_open(&context, array_device(&slot->parameter->array)));
-    const reel_status status = slot_prepare(optimizer, slot, &context);
+    const reel_status status = slot_prepare(slot, &context);
     context_close(&context);
     TRY(status);
-    for (int i = 0; i < UPDATE_STATES && slot->moments[i]; i++)
-        TRY(state_add(list, (StateItem){.tensor = slot->moments[i]}, "%c/%s", "mv"[i],
-                      slot -> name));
+    static const char *const names[UPDATE_STATES] = {"m", "v", "u"};
+    for (int i = 0; i < UPDATE_STATES; i++) {
+        const StateItem moment = {.tensor = slot->moments[i]};
+        if (moment.tensor) TRY(state_add(list, moment, "%s/%s", names[i], slot->name));
+    }
     return state_add(list, (StateItem){.tensor = slot->steps}, "steps/%s", slot->name);
 }
 
@@ -62,94 +71,35 @@ static reel_status list_slot(const Optimizer *optimizer, Slot *slot, StateList *
 static reel_status list_state(Object *object, StateList *list) {
     Optimizer *optimizer = (Optimizer *)object;
     TRY(optimizer_follow(optimizer));
-    TRY(list_settings(optimizer, list));
-    for (size_t i = 0; i < optimizer->count; i++)
-        TRY(list_slot(optimizer, &optimizer->slots[i], list));
+    TRY(list_settings(&optimizer->method, list));
+    TRY(list_groups(optimizer, list));
+    for (size_t i = 0; i < optimizer->count; i++) TRY(list_slot(&optimizer->slots[i], list));
     return REEL_OK;
 }
 
 static const ObjectType optimizer_type = {
     .kind = KIND_OPTIMIZER, .destroy = destroy, .list_state = list_state};
 
-static Optimizer *optimizer_new(reel_module module, UpdateRule rule, UpdateRates rates) {
-    static const char kinds[][sizeof((Optimizer *)0)->kind] = {[UPDATE_SGD] = "sgd",
-                                                               [UPDATE_MOMENTUM] = "sgd-momentum",
-                                                               [UPDATE_NESTEROV] = "sgd-nesterov",
-                                                               [UPDATE_ADAM] = "adam",
-                                                               [UPDATE_ADAMW] = "adamw"};
-    if (check_setting("the rate", rates.rate, 0, DBL_MAX) ||
-        check_setting("weight_decay", rule.decay, 0, DBL_MAX))
-        return NULL;
-    Optimizer *optimizer = object_new(&optimizer_type, sizeof *optimizer);
-    if (!optimizer) return NULL;
-    memcpy(optimizer->kind, kinds[rule.kind], sizeof optimizer->kind);
-    optimizer->rule = rule;
-    optimizer->rates = rates;
+static reel_status set_up(Optimizer *optimizer, reel_module module) {
+    Method *method = &optimizer->method;
+    TRY(check_setting("the rate", method->rates.rate, 0, DBL_MAX));
+    TRY(check_setting("weight_decay", method->rule.decay, 0, DBL_MAX));
+    for (const Setting *setting = method->settings; setting->name; setting++)
+        TRY(check_setting(setting->name, *setting_in(method, setting), 0, setting->high));
+    method->rule.rate_factor = 1;
+    optimizer->first_rate = method->rates.rate;
     optimizer->module = object_acquire(module.id, KIND_MODULE, "the module");
-    if (optimizer->module && !optimizer_follow(optimizer)) return optimizer;
+    return optimizer->module ? optimizer_follow(optimizer) : last_failure();
+}
+
+reel_optimizer optimizer_new(const char *function, reel_status status, reel_module module,
+                             const Method *method) {
+    Optimizer *optimizer = status ? NULL : object_new(&optimizer_type, sizeof *optimizer);
+    if (optimizer) optimizer->method = *method;
+    if (optimizer && !set_up(optimizer, module)) return (reel_optimizer){object_publish(optimizer)};
+    error_locate("%s", function);
     object_release(optimizer);
-    return NULL;
-}
-
-static reel_optimizer publish(Optimizer *optimizer, const char *function) {
-    if (!optimizer) error_locate("%s", function);
-    return (reel_optimizer){object_publish(optimizer)};
-}
-
-static reel_status check_sgd_config(const reel_sgd_config *config) {
-    TRY(CHECK_RESERVED(config));
-    TRY(check_setting("the momentum", config->momentum, 0, BELOW_ONE));
-    if (config->nesterov && config->momentum == 0)
-        return fail(REEL_ERROR_ARGUMENT, "nesterov needs a momentum");
-    return REEL_OK;
-}
-
-reel_optimizer reel_sgd_new(reel_module module, double rate, const reel_sgd_config *given) {
-    const reel_sgd_config config = given ? *given : (reel_sgd_config){0};
-    if (check_sgd_config(&config)) return publish(NULL, __func__);
-    const UpdateKind kind = config.nesterov       ? UPDATE_NESTEROV
-                            : config.momentum > 0 ? UPDATE_MOMENTUM
-                                                  : UPDATE_SGD;
-    const UpdateRule rule = {.kind = kind, .decay = config.weight_decay};
-    return publish(optimizer_new(module, rule, (UpdateRates){rate, config.momentum}), __func__);
-}
-
-reel_adam_config reel_adam_defaults(void) {
-    return (reel_adam_config){.marker = ADAM_MARKER, .beta1 = 0.9, .beta2 = 0.999, .eps = 1e-8};
-}
-
-reel_adam_config reel_adamw_defaults(void) {
-    reel_adam_config config = reel_adam_defaults();
-    config.weight_decay = 0.01;
-    return config;
-}
-
-static reel_status check_adam_config(const reel_adam_config *config) {
-    if (config->marker != ADAM_MARKER)
-        return fail(REEL_ERROR_ARGUMENT,
-                    "the config must start from reel_adam_defaults() or reel_adamw_defaults(), "
-                    "since zero is a real value for its fields");
-    TRY(CHECK_RESERVED(config));
-    TRY(check_setting("beta1", config->beta1, 0, BELOW_ONE));
-    TRY(check_setting("beta2", config->beta2, 0, BELOW_ONE));
-    return check_setting("eps", config->eps, 0, DBL_MAX);
-}
-
-static Optimizer *adam_new(UpdateKind kind, reel_module module, double rate,
-                           reel_adam_config config) {
-    if (check_adam_config(&config)) return NULL;
-    const UpdateRule rule = {kind, config.weight_decay, config.beta2, config.eps};
-    return optimizer_new(module, rule, (UpdateRates){rate, config.beta1});
-}
-
-reel_optimizer reel_adam_new(reel_module module, double rate, const reel_adam_config *config) {
-    return publish(adam_new(UPDATE_ADAM, module, rate, config ? *config : reel_adam_defaults()),
-                   __func__);
-}
-
-reel_optimizer reel_adamw_new(reel_module module, double rate, const reel_adam_config *config) {
-    return publish(adam_new(UPDATE_ADAMW, module, rate, config ? *config : reel_adamw_defaults()),
-                   __func__);
+    return FAILED(reel_optimizer);
 }
 
 reel_status reel_optimizer_free(reel_optimizer optimizer) {
@@ -163,7 +113,7 @@ Optimizer *optimizer_lock(reel_optimizer handle) {
 double reel_optimizer_rate(reel_optimizer handle) {
     Optimizer *optimizer = optimizer_lock(handle);
     if (!optimizer) error_locate("%s", __func__);
-    const double rate = optimizer ? optimizer->rates.rate : NAN;
+    const double rate = optimizer ? optimizer->method.rates.rate : NAN;
     object_unlock(optimizer);
     return rate;
 }
@@ -172,7 +122,7 @@ reel_status reel_optimizer_set_rate(reel_optimizer handle, double rate) {
     Optimizer *optimizer = optimizer_lock(handle);
     reel_status status = optimizer ? check_outside_step("setting a rate") : last_failure();
     if (!status) status = check_setting("the rate", rate, 0, DBL_MAX);
-    if (!status) optimizer->rates.rate = rate;
+    if (!status) optimizer->method.rates.rate = rate;
     object_unlock(optimizer);
     return status ? error_locate("%s", __func__) : REEL_OK;
 }

@@ -7,15 +7,26 @@
 
 typedef struct Schedule Schedule;
 
+// Changes the rates for a step after the warm-up; the rate comes in as the peak.
+typedef void (*Decay)(const Schedule *schedule, double step, UpdateRates *rates);
+
 typedef struct {
     char kind[16];
-    // Changes the rates for a step after the warm-up; the rate comes in as the peak. May be NULL.
-    void (*decay)(const Schedule *schedule, double step, UpdateRates *rates);
+    Decay decay; // may be NULL
     int64_t warmup;
-    int64_t length; // after the warm-up: the period, or the number of steps
+    int64_t length; // after the warm-up: the period, the patience, or the number of steps
     double factor, floor;
     reel_one_cycle_config cycle;
+    int64_t fixed_momentum; // the cycle's; like the plateau's switches, as a checkpoint has it
+    int64_t cooldown, absolute, maximize;
+    double threshold;
 } Curve;
+
+// What a plateau schedule has made of its reports.
+typedef struct {
+    double best; // negated if higher is better
+    int64_t waited, cooling, cuts;
+} Reports;
 
 struct Schedule {
     Object object;
@@ -23,6 +34,9 @@ struct Schedule {
     Curve curve;
     double peak;
     int64_t position;
+    Reports reports;
+    bool may_change;
+    Curve listed; // the copy that a checkpoint sees, so that loading never changes the curve
 };
 
 // Along half a cosine, as `share` goes from 0 to 1.
@@ -41,6 +55,23 @@ static void decay_along_cosine(const Schedule *schedule, double step, UpdateRate
     rates->rate = ease(rates->rate, curve->floor, fmin(step / (double)curve->length, 1));
 }
 
+static void decay_with_restarts(const Schedule *schedule, double step, UpdateRates *rates) {
+    const Curve *curve = &schedule->curve;
+    double period = (double)curve->length;
+    if (curve->factor == 1) step = fmod(step, period);
+    while (step >= period) {
+        step -= period;
+        period *= curve->factor;
+    }
+    rates->rate = ease(rates->rate, curve->floor, step / period);
+}
+
+static void decay_on_plateaus(const Schedule *schedule, double step, UpdateRates *rates) {
+    (void)step;
+    rates->rate *= pow(schedule->curve.factor, (double)schedule->reports.cuts);
+    rates->rate = fmax(rates->rate, schedule->curve.floor);
+}
+
 static void one_cycle(const Schedule *schedule, double step, UpdateRates *rates) {
     const reel_one_cycle_config *cycle = &schedule->curve.cycle;
     const double last = (double)schedule->curve.length - 1;
@@ -50,14 +81,14 @@ static void one_cycle(const Schedule *schedule, double step, UpdateRates *rates)
     const double share = rising ? step / top : step < last ? (step - top) / (last - top) : 1;
     rates->rate = rising ? ease(first_rate, rates->rate, share)
                          : ease(rates->rate, first_rate / cycle->end_divisor, share);
-    if (cycle->fixed_momentum || schedule->optimizer->rule.kind == UPDATE_SGD) return;
+    if (cycle->fixed_momentum || !method_has_momentum(&schedule->optimizer->method)) return;
     rates->momentum = rising ? ease(cycle->momentum_high, cycle->momentum_low, share)
                              : ease(cycle->momentum_low, cycle->momentum_high, share);
 }
 
 static void apply(const Schedule *schedule) {
     const Curve *curve = &schedule->curve;
-    UpdateRates *rates = &schedule->optimizer->rates;
+    UpdateRates *rates = &schedule->optimizer->method.rates;
     rates->rate = schedule->peak;
     if (schedule->position < curve->warmup)
         rates->rate *= (double)(schedule->position + 1) / (double)curve->warmup;
@@ -69,7 +100,60 @@ static void destroy(Object *object) {
     object_release(((Schedule *)object)->optimizer);
 }
 
-// The lengths are left out, so that a run can be resumed with more steps.
+// The kind whose `decay` is named has the setting, or every kind if that is NULL.
+#define SETTING(name, type, field, decay)                                                          \
+    { name, type, offsetof(Curve, field), decay }
+static const struct {
+    const char *name;
+    StateType type;
+    size_t offset;
+    Decay decay;
+} settings[] = {SETTING("warmup", STATE_INT, warmup, NULL),
+                SETTING("length", STATE_INT, length, NULL),
+                SETTING("factor", STATE_REAL, factor, NULL),
+                SETTING("floor", STATE_REAL, floor, NULL),
+                SETTING("rise", STATE_REAL, cycle.rise, one_cycle),
+                SETTING("start_divisor", STATE_REAL, cycle.start_divisor, one_cycle),
+                SETTING("end_divisor", STATE_REAL, cycle.end_divisor, one_cycle),
+                SETTING("momentum_low", STATE_REAL, cycle.momentum_low, one_cycle),
+                SETTING("momentum_high", STATE_REAL, cycle.momentum_high, one_cycle),
+                SETTING("fixed_momentum", STATE_INT, fixed_momentum, one_cycle),
+                SETTING("cooldown", STATE_INT, cooldown, decay_on_plateaus),
+                SETTING("threshold", STATE_REAL, threshold, decay_on_plateaus),
+                SETTING("absolute", STATE_INT, absolute, decay_on_plateaus)};
+
+static reel_status list_settings(Schedule *schedule, StateList *list) {
+    schedule->listed = schedule->curve;
+    for (size_t i = 0; i < REEL_COUNT(settings); i++) {
+        if (settings[i].decay && settings[i].decay != schedule->curve.decay) continue;
+        const StateItem item = {.type = settings[i].type,
+                                .value = (char *)&schedule->listed + settings[i].offset,
+                                .optional = true,
+                                .must_match = !schedule->may_change};
+        TRY(state_add(list, item, "%s", settings[i].name));
+    }
+    return REEL_OK;
+}
+
+static reel_status list_count(StateList *list, const char *name, int64_t *count) {
+    return state_add(list, (StateItem){.type = STATE_INT, .value = count, .high = 0x1p62}, "%s",
+                     name);
+}
+
+// The best means nothing in the other direction, so that may never change.
+static reel_status list_reports(Schedule *schedule, StateList *list) {
+    Reports *reports = &schedule->reports;
+    const StateItem maximize = {
+        .type = STATE_INT, .value = &schedule->curve.maximize, .must_match = true};
+    const StateItem best = {
+        .type = STATE_REAL, .value = &reports->best, .low = -INFINITY, .high = INFINITY};
+    TRY(state_add(list, maximize, "maximize"));
+    TRY(state_add(list, best, "best"));
+    TRY(list_count(list, "waited", &reports->waited));
+    TRY(list_count(list, "cooling", &reports->cooling));
+    return list_count(list, "cuts", &reports->cuts);
+}
+
 static reel_status list_state(Object *object, StateList *list) {
     Schedule *schedule = (Schedule *)object;
     const StateItem kind = {.type = STATE_TEXT,
@@ -77,10 +161,11 @@ static reel_status list_state(Object *object, StateList *list) {
                             .capacity = sizeof schedule->curve.kind,
                             .must_match = true};
     const StateItem peak = {.type = STATE_REAL, .value = &schedule->peak, .high = DBL_MAX};
-    const StateItem position = {.type = STATE_INT, .value = &schedule->position, .high = 0x1p62};
     TRY(state_add(list, kind, "kind"));
     TRY(state_add(list, peak, "peak"));
-    return state_add(list, position, "position");
+    TRY(list_count(list, "position", &schedule->position));
+    TRY(list_settings(schedule, list));
+    return schedule->curve.decay == decay_on_plateaus ? list_reports(schedule, list) : REEL_OK;
 }
 
 static void restored(Object *object) {
@@ -97,13 +182,14 @@ static reel_schedule schedule_new(const char *function, reel_status status, reel
                                   const Curve *curve) {
     Optimizer *optimizer = status ? NULL : optimizer_lock(handle);
     Schedule *schedule =
-        optimizer && !check_setting("the floor", curve->floor, 0, optimizer->rates.rate)
+        optimizer && !check_setting("the floor", curve->floor, 0, optimizer->method.rates.rate)
             ? object_new(&schedule_type, sizeof *schedule)
             : NULL;
     if (schedule) {
         schedule->optimizer = object_retain(optimizer);
         schedule->curve = *curve;
-        schedule->peak = optimizer->rates.rate;
+        schedule->peak = optimizer->method.rates.rate;
+        schedule->reports.best = INFINITY;
         apply(schedule);
     } else {
         error_locate("%s", function);
@@ -150,6 +236,36 @@ reel_schedule reel_cosine_schedule_new(reel_optimizer optimizer, int64_t steps,
     return schedule_new(__func__, status, optimizer, &curve);
 }
 
+reel_schedule reel_warm_restart_schedule_new(reel_optimizer optimizer, int64_t period,
+                                             int64_t growth, const reel_schedule_config *config) {
+    Curve curve = {"warm-restart", decay_with_restarts, .length = period, .factor = (double)growth};
+    reel_status status = read_config(config, &curve);
+    if (!status) status = check_length("the period", period, 1);
+    if (!status) status = check_length("the growth", growth, 1);
+    return schedule_new(__func__, status, optimizer, &curve);
+}
+
+static reel_status read_plateau_config(const reel_plateau_config *config, Curve *curve) {
+    TRY(CHECK_RESERVED(config));
+    TRY(read_config(&(reel_schedule_config){config->warmup, config->floor}, curve));
+    curve->cooldown = config->cooldown;
+    curve->threshold = config->threshold == 0 ? 1e-4 : config->threshold;
+    curve->absolute = config->absolute;
+    curve->maximize = config->maximize;
+    TRY(check_length("the patience", curve->length, 0));
+    TRY(check_length("the cooldown", curve->cooldown, 0));
+    TRY(check_setting("the factor", curve->factor, 0, BELOW_ONE));
+    return check_setting("the threshold", curve->threshold, 0, DBL_MAX);
+}
+
+reel_schedule reel_plateau_schedule_new(reel_optimizer optimizer, int64_t patience, double factor,
+                                        const reel_plateau_config *config) {
+    static const reel_plateau_config defaults;
+    Curve curve = {"plateau", decay_on_plateaus, .length = patience, .factor = factor};
+    return schedule_new(__func__, read_plateau_config(config ? config : &defaults, &curve),
+                        optimizer, &curve);
+}
+
 // Fills in the defaults.
 static reel_status settle_cycle(reel_one_cycle_config *cycle) {
     TRY(CHECK_RESERVED(cycle));
@@ -169,6 +285,7 @@ reel_schedule reel_one_cycle_schedule_new(reel_optimizer optimizer, int64_t step
                                           const reel_one_cycle_config *config) {
     Curve curve = {"one-cycle", one_cycle, .length = steps};
     if (config) curve.cycle = *config;
+    curve.fixed_momentum = curve.cycle.fixed_momentum;
     reel_status status = settle_cycle(&curve.cycle);
     if (!status) status = check_length("the number of steps", steps, 1);
     return schedule_new(__func__, status, optimizer, &curve);
@@ -182,16 +299,51 @@ static Schedule *schedule_lock(reel_schedule handle) {
     return object_lock(handle.id, KIND_SCHEDULE, "the schedule");
 }
 
-reel_status reel_schedule_step(reel_schedule handle) {
+static reel_status note_report(Schedule *schedule, double metric) {
+    const Curve *curve = &schedule->curve;
+    if (curve->decay != decay_on_plateaus)
+        return fail(REEL_ERROR_ARGUMENT, "a %s schedule takes no reports: call reel_schedule_step",
+                    curve->kind);
+    Reports *reports = &schedule->reports;
+    const double score = curve->maximize ? -metric : metric;
+    const double unit = curve->absolute || isinf(reports->best) ? 1 : fabs(reports->best);
+    const bool gained = score < reports->best - curve->threshold * unit;
+    if (gained) reports->best = score;
+    reports->waited = gained || reports->cooling ? 0 : reports->waited + 1;
+    if (reports->cooling) reports->cooling--;
+    if (reports->waited > curve->length)
+        *reports = (Reports){reports->best, .cooling = curve->cooldown, .cuts = reports->cuts + 1};
+    return REEL_OK;
+}
+
+// By a report of `metric`, or by a step if that is NULL.
+static reel_status move_on(const char *function, reel_schedule handle, const double *metric) {
     Schedule *schedule = check_outside_step("stepping a schedule") ? NULL : schedule_lock(handle);
     Optimizer *optimizer = schedule ? object_lock_held(schedule->optimizer, "the optimiser") : NULL;
-    if (optimizer) {
-        schedule->position++;
+    const bool moves = optimizer && !(metric && note_report(schedule, *metric));
+    if (moves) {
+        schedule->position += !metric;
         apply(schedule);
     }
     object_unlock(optimizer);
     object_unlock(schedule);
-    return optimizer ? REEL_OK : error_locate("%s", __func__);
+    return moves ? REEL_OK : error_locate("%s", function);
+}
+
+reel_status reel_schedule_step(reel_schedule schedule) {
+    return move_on(__func__, schedule, NULL);
+}
+
+reel_status reel_schedule_report(reel_schedule plateau, double metric) {
+    return move_on(__func__, plateau, &metric);
+}
+
+reel_status reel_schedule_allow_changes(reel_schedule handle) {
+    Schedule *schedule = schedule_lock(handle);
+    if (!schedule) return error_locate("%s", __func__);
+    schedule->may_change = true;
+    object_unlock(schedule);
+    return REEL_OK;
 }
 
 int64_t reel_schedule_position(reel_schedule handle) {

@@ -4,7 +4,7 @@
 #include "tensor/transfer.h"
 
 #define STATES_USED(kind, states, statements) [kind] = (states),
-static const int moments_used[] = {UPDATE_RULES(STATES_USED)};
+static const int states_used[] = {UPDATE_RULES(STATES_USED)};
 
 void optimizer_free_slots(Optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->count; i++) {
@@ -53,6 +53,7 @@ reel_status optimizer_follow(Optimizer *optimizer) {
         optimizer->slots = slots;
         optimizer->items = items;
         optimizer->count = count;
+        apply_groups(optimizer);
     } else {
         memory_free(slots);
         state_list_free(&list);
@@ -61,8 +62,7 @@ reel_status optimizer_follow(Optimizer *optimizer) {
     return items ? REEL_OK : last_failure();
 }
 
-// Leaves `*state` with its values, or else zeros, on the context's device in `dtype`.
-static reel_status prepare(Tensor **state, Context *context, const Array *like, reel_dtype dtype) {
+reel_status prepare_state(Tensor **state, Context *context, const Array *like, reel_dtype dtype) {
     const Array *old = *state ? &(*state)->array : NULL;
     if (old && old->dtype == dtype && array_device(old) == context->device) return REEL_OK;
     Array array;
@@ -75,10 +75,28 @@ static reel_status prepare(Tensor **state, Context *context, const Array *like, 
     return REEL_OK;
 }
 
-reel_status slot_prepare(const Optimizer *optimizer, Slot *slot, Context *context) {
-    static const Array scalar;
+static bool keeps_moment(const Slot *slot, int i) {
+    return slot->rule.kind == UPDATE_MUON ? i == 0 : states_used[slot->rule.kind] >> i & 1;
+}
+
+reel_status slot_prepare(Slot *slot, Context *context) {
+    static const Array scalar, products = {.shape = {1, {MOMENTUM_PRODUCTS}}, .stride = {1}};
     const Array *weight = &slot->parameter->array;
-    for (int i = 0; i < moments_used[optimizer->rule.kind]; i++)
-        TRY(prepare(&slot->moments[i], context, weight, dtype_wide(weight->dtype)));
-    return prepare(&slot->steps, context, &scalar, REEL_INT64);
+    for (int i = 0; i < UPDATE_STATES; i++) {
+        if (keeps_moment(slot, i))
+            TRY(prepare_state(&slot->moments[i], context, weight, dtype_wide(weight->dtype)));
+    }
+    if (slot->rule.kind == UPDATE_NADAM)
+        TRY(prepare_state(&slot->moments[2], context, &products, REEL_FLOAT64));
+    return prepare_state(&slot->steps, context, &scalar, REEL_INT64);
+}
+
+bool slot_is_prepared(const Slot *slot) {
+    const Array *weight = &slot->parameter->array;
+    for (int i = 0; i < UPDATE_STATES; i++) {
+        const Tensor *moment = slot->moments[i];
+        if (keeps_moment(slot, i) && (!moment || moment->array.dtype != weight->dtype))
+            return false;
+    }
+    return slot->steps && array_device(&slot->steps->array) == array_device(weight);
 }

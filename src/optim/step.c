@@ -20,13 +20,13 @@ static reel_status upload_rates(Optimizer *optimizer, Context *context) {
                       layout_row_major(), &rates->array));
         optimizer->devices.count++;
     }
-    if (rates->uploaded && rates->values.rate == optimizer->rates.rate &&
-        rates->values.momentum == optimizer->rates.momentum)
+    if (rates->uploaded && rates->values.rate == optimizer->method.rates.rate &&
+        rates->values.momentum == optimizer->method.rates.momentum)
         return REEL_OK;
     rates->uploaded = false;
-    TRY(context->backend->upload(context, array_buffer(&rates->array), &optimizer->rates,
-                                 sizeof optimizer->rates));
-    rates->values = optimizer->rates;
+    TRY(context->backend->upload(context, array_buffer(&rates->array), &optimizer->method.rates,
+                                 sizeof optimizer->method.rates));
+    rates->values = optimizer->method.rates;
     rates->uploaded = true;
     return REEL_OK;
 }
@@ -38,10 +38,7 @@ static reel_status upload_before_replay(Object *object, Context *context) {
 // A replay would zero state that was made while recording, again and again.
 static reel_status check_ready_to_capture(const Optimizer *optimizer, const Slot *slot) {
     const Array *weight = &slot->parameter->array;
-    if (slot->steps && array_device(&slot->steps->array) == array_device(weight) &&
-        (!slot->moments[0] || slot->moments[0]->array.dtype == weight->dtype) &&
-        find_rates(optimizer, array_device(weight)))
-        return REEL_OK;
+    if (slot_is_prepared(slot) && find_rates(optimizer, array_device(weight))) return REEL_OK;
     return fail(REEL_ERROR_STATE,
                 "%s is being updated for the first time, but a reel_step's function must do the "
                 "same work at every call",
@@ -87,9 +84,12 @@ static reel_status prepare_slot(Optimizer *optimizer, Tape *tape, Slot *slot,
     if (!context) return last_failure();
     TRY(tape_is_capturing(tape) ? check_ready_to_capture(optimizer, slot)
                                 : upload_rates(optimizer, context));
-    TRY(slot_prepare(optimizer, slot, context));
-    return (is_a_weight(optimizer, gradient) ? array_clone : array_densify)(
-        context, gradient, weight->dtype, layout_of(weight), &slot->gradient);
+    TRY(slot_prepare(slot, context));
+    TRY((is_a_weight(optimizer, gradient) ? array_clone : array_densify)(
+        context, gradient, weight->dtype, layout_of(weight), &slot->gradient));
+    if (slot->rule.kind != UPDATE_MUON) return REEL_OK;
+    return muon_direction(&optimizer->method, tape, &find_rates(optimizer, context->device)->array,
+                          slot);
 }
 
 static reel_status prepare_slots(Optimizer *optimizer, Tape *tape) {
@@ -112,32 +112,39 @@ static UpdateItem item_for(const Slot *slot) {
                        .weight = array_buffer(&slot->parameter->array),
                        .gradient = array_buffer(&slot->gradient),
                        .steps = array_buffer(&slot->steps->array)};
-    for (int i = 0; i < UPDATE_STATES && slot->moments[i]; i++)
-        item.state[i] = array_buffer(&slot->moments[i]->array);
+    for (int i = 0; i < UPDATE_STATES; i++) {
+        if (slot->moments[i]) item.state[i] = array_buffer(&slot->moments[i]->array);
+    }
+    if (slot->direction.storage) item.state[1] = array_buffer(&slot->direction);
     return item;
 }
 
-static bool is_waiting(const Slot *slot, reel_device device, reel_dtype dtype) {
+// Whether a slot is still to be updated, and can be along with the one that has that gradient and
+// rule. Rules differ only in what groups can set.
+static bool goes_with(const Slot *slot, reel_device device, reel_dtype dtype,
+                      const UpdateRule *rule) {
     const Array *gradient = &slot->gradient;
-    return gradient->storage && gradient->dtype == dtype && array_device(gradient) == device;
+    return gradient->storage && gradient->dtype == dtype && array_device(gradient) == device &&
+           slot->rule.kind == rule->kind && slot->rule.rate_factor == rule->rate_factor &&
+           slot->rule.decay == rule->decay;
 }
 
-// Updates the slots from `first` on that have its device and dtype, and drops their gradients.
-static reel_status update_group(Optimizer *optimizer, Tape *tape, Slot *first) {
+// Updates the slots from `first` on that go with it, and drops their gradients.
+static reel_status update_alike(Optimizer *optimizer, Tape *tape, Slot *first) {
     const reel_device device = array_device(&first->gradient);
     const reel_dtype dtype = first->gradient.dtype;
     const Slot *end = optimizer->slots + optimizer->count;
     size_t count = 0;
     for (const Slot *slot = first; slot < end; slot++) {
-        if (is_waiting(slot, device, dtype)) optimizer->items[count++] = item_for(slot);
+        if (goes_with(slot, device, dtype, &first->rule))
+            optimizer->items[count++] = item_for(slot);
     }
     Context *context = tape_context(tape, device);
     const Buffer rates = array_buffer(&find_rates(optimizer, device)->array);
-    const reel_status status =
-        context->backend->update(context, dtype, optimizer->rule, rates, optimizer->items, count,
-                                 tape_skip_flag(tape, device));
+    const reel_status status = context->backend->update(
+        context, dtype, first->rule, rates, optimizer->items, count, tape_skip_flag(tape, device));
     for (Slot *slot = first; slot < end; slot++) {
-        if (!is_waiting(slot, device, dtype)) continue;
+        if (!goes_with(slot, device, dtype, &first->rule)) continue;
         array_changed(&slot->parameter->array);
         tape_spend_gradient(tape, slot->parameter);
         array_release(&slot->gradient);
@@ -153,8 +160,9 @@ static reel_status step(Optimizer *optimizer, Tape *tape) {
     reel_status status = prepare_slots(optimizer, tape);
     for (size_t i = 0; i < optimizer->count; i++) {
         Slot *slot = &optimizer->slots[i];
-        if (!status && slot->gradient.storage) status = update_group(optimizer, tape, slot);
+        if (!status && slot->gradient.storage) status = update_alike(optimizer, tape, slot);
         array_release(&slot->gradient);
+        array_release(&slot->direction);
     }
     if (!status) profile_end(tape, &stretch, "optimiser");
     return status;

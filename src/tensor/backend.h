@@ -138,7 +138,7 @@ typedef enum { RANDOM_UNIFORM, RANDOM_NORMAL, RANDOM_INTEGER } RandomKind;
 // One parameter of an update. All are dense, in one layout.
 typedef struct {
     int64_t count;
-    Buffer weight, gradient, state[UPDATE_STATES];
+    Buffer weight, gradient, state[UPDATE_STATES]; // m, v, and u or NAdam's momentum products
     Buffer steps; // one int64: the updates so far, to which the kernel adds 1
 } UpdateItem;
 

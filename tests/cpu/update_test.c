@@ -38,11 +38,11 @@ static void draw_parameters(Rig *rig, int states, Parameters *drawn) {
 
 static void plain_update(UpdateRule rule, double step, double value[ROLES]) {
     double g = value[GRADIENT];
-    if (rule.kind == UPDATE_ADAMW)
+    if (rule.decoupled)
         value[WEIGHT] *= 1 - rates.rate * rule.decay;
     else
         g += rule.decay * value[WEIGHT];
-    if (rule.kind == UPDATE_ADAM || rule.kind == UPDATE_ADAMW) {
+    if (rule.kind == UPDATE_ADAM) {
         value[FIRST] = rates.momentum * value[FIRST] + (1 - rates.momentum) * g;
         value[SECOND] = rule.beta2 * value[SECOND] + (1 - rule.beta2) * g * g;
         g = value[FIRST] / (1 - pow(rates.momentum, step)) /
@@ -54,12 +54,17 @@ static void plain_update(UpdateRule rule, double step, double value[ROLES]) {
     value[WEIGHT] -= rates.rate * g;
 }
 
-START_TEST(every_rule_matches_a_plain_loop_over_many_parameters) {
+START_TEST(sgd_and_adam_match_a_plain_loop_over_many_parameters) {
     for (Rig rig = {.cases = 10}; rig_next(&rig);) {
-        const UpdateRule rule = {(UpdateKind)(rig.number / 2), 0.1, 0.99, 1e-3};
+        const UpdateRule rule = {(UpdateKind)min64(rig.number / 2, UPDATE_ADAM),
+                                 0.1,
+                                 0.99,
+                                 1e-3,
+                                 1,
+                                 .decoupled = rig.number >= 8};
         Parameters drawn, before;
         const Draws start = rig.draws;
-        draw_parameters(&rig, (int[]){0, 1, 1, 2, 2}[rule.kind], &drawn);
+        draw_parameters(&rig, (int[]){0, 1, 1, 2}[rule.kind], &drawn);
         rig.draws = start;
         draw_parameters(&rig, 0, &before);
         RUN(&rig, update, rig.dtype, rule, drawn.rates.buffer, drawn.items, ITEMS, (Buffer){0});
@@ -81,7 +86,7 @@ END_TEST
 START_TEST(states_decay_to_zero_and_not_into_denormals) {
     for (Rig rig = {.cases = 4}; rig_next(&rig);) {
         const double least = rig.dtype == REEL_FLOAT32 ? FLT_MIN : DBL_MIN;
-        const UpdateRule rule = {UPDATE_ADAM, 0, 0.5, rig.number < 2 ? 1e-8 : 0};
+        const UpdateRule rule = {UPDATE_ADAM, 0, 0.5, rig.number < 2 ? 1e-8 : 0, 1};
         Parameters drawn;
         draw_parameters(&rig, 2, &drawn);
         for (int role = 0; role < ROLES; role++)
@@ -104,8 +109,9 @@ START_TEST(a_skipped_update_changes_nothing) {
         memcpy(host(rate.buffer), &rates, sizeof rates);
         data_set(steps, 0, 7);
         data_set(skip, 0, skipped);
+        const UpdateRule sgd = {UPDATE_SGD, .rate_factor = 1};
         const UpdateItem item = {1, weight.buffer, gradient.buffer, .steps = steps.buffer};
-        RUN(&rig, update, rig.dtype, (UpdateRule){UPDATE_SGD}, rate.buffer, &item, 1, skip.buffer);
+        RUN(&rig, update, rig.dtype, sgd, rate.buffer, &item, 1, skip.buffer);
         ASSERT_SAME(&rig, weight, 0, skipped ? 1 : 0.75);
         ASSERT_SAME(&rig, steps, 0, skipped ? 7 : 8);
     }
@@ -115,5 +121,5 @@ END_TEST
 TESTS {
     tcase_add_test(tests, states_decay_to_zero_and_not_into_denormals);
     tcase_add_test(tests, a_skipped_update_changes_nothing);
-    tcase_add_test(tests, every_rule_matches_a_plain_loop_over_many_parameters);
+    tcase_add_test(tests, sgd_and_adam_match_a_plain_loop_over_many_parameters);
 }

@@ -1,12 +1,13 @@
 #include "cuda/twin.h"
 
 // More than one launch takes.
-enum { TENSORS = 80, WEIGHT = 0, GRADIENT, FIRST, SECOND, ROLES };
+enum { TENSORS = 80, WEIGHT = 0, GRADIENT, FIRST, SECOND, THIRD, ROLES };
 
 // Each role holds all the tensors, end to end.
 typedef struct {
     int64_t start[TENSORS + 1];
-    Datum role[ROLES], steps;
+    Datum role[ROLES], steps, products;
+    bool nadam;
     UpdateItem items[TENSORS];
     GradientItem gradients[TENSORS];
 } Tensors;
@@ -20,11 +21,16 @@ static void draw_tensors(Twin *twin, reel_dtype dtype, int64_t largest, Tensors 
             tensors->start[k] + (k == 5 ? largest : counts[draw_between(&twin->draws, 0, 4)]);
         datum_set(tensors->steps, k, k);
     }
+    tensors->nadam = false;
+    tensors->products = twin_typed(twin, REEL_FLOAT64, TENSORS * MOMENTUM_PRODUCTS);
+    for (int i = 0; i < TENSORS * MOMENTUM_PRODUCTS; i++)
+        datum_set(tensors->products, i, 0.5 / (i + 1));
     for (int role = 0; role < ROLES; role++) {
         Datum datum = tensors->role[role] = twin_typed(twin, dtype, tensors->start[TENSORS]);
         for (int64_t i = 0; i < datum->count; i++)
             datum_set(datum, i,
-                      (double)draw_between(&twin->draws, role == SECOND ? 9 : -99, 99) / 70);
+                      (double)draw_between(&twin->draws, role >= SECOND ? 9 : -99, 99) /
+                          (role == THIRD ? 700 : 70));
     }
 }
 
@@ -39,8 +45,11 @@ static Tensors *placed(const Twin *twin, Tensors *tensors) {
         const int64_t count = tensors->start[k + 1] - tensors->start[k];
         const Buffer steps = {twin_buffer(twin, tensors->steps).address +
                               (size_t)k * sizeof(int64_t)};
-        tensors->items[k] =
-            (UpdateItem){count, at[WEIGHT], at[GRADIENT], {at[FIRST], at[SECOND]}, steps};
+        if (tensors->nadam)
+            at[THIRD].address = twin_buffer(twin, tensors->products).address +
+                                (size_t)k * MOMENTUM_PRODUCTS * sizeof(double);
+        tensors->items[k] = (UpdateItem){
+            count, at[WEIGHT], at[GRADIENT], {at[FIRST], at[SECOND], at[THIRD]}, steps};
         tensors->gradients[k] = (GradientItem){count, at[GRADIENT]};
     }
     return tensors;
@@ -48,12 +57,16 @@ static Tensors *placed(const Twin *twin, Tensors *tensors) {
 
 // In the last case, one tensor has more packs than its blocks have threads.
 START_TEST(every_rule_matches_and_can_be_skipped) {
-    for (Twin twin = {.cases = 11, .roundings = 8}; twin_next(&twin);) {
-        const bool last = twin.number == 10;
+    enum { KINDS = UPDATE_AVERAGE + 1 };
+    for (Twin twin = {.cases = 2 * KINDS + 1, .roundings = 8}; twin_next(&twin);) {
+        const bool last = twin.number == 2 * KINDS;
         const reel_dtype dtype = twin.number % 2 || last ? REEL_FLOAT64 : REEL_FLOAT32;
-        const UpdateRule rule = {(UpdateKind)(twin.number / 2 % 5), 0.1, 0.99, 1e-3};
+        const UpdateRule rule = {
+            (UpdateKind)(twin.number / 2 % KINDS), 0.1, 0.99, 1e-3, 0.5, .fading = 0.1, .start = 2,
+            .decoupled = twin.number % 2};
         Tensors tensors;
         draw_tensors(&twin, dtype, last ? 530001 : 5001, &tensors);
+        tensors.nadam = rule.kind == UPDATE_NADAM;
         Datum rates = twin_typed(&twin, REEL_FLOAT64, 2), skip = twin_typed(&twin, REEL_FLOAT32, 1);
         datum_set(rates, 0, 0.125);
         datum_set(rates, 1, 0.9);

@@ -3,6 +3,8 @@
 
 #include "core/memory.h"
 
+#include <reel/average.h>
+
 static reel_module model;
 static reel_optimizer adam;
 
@@ -97,19 +99,53 @@ static reel_status update_statistics(void) {
 }
 
 // Only the step's status is looked at. The statistics are left, as a forward may change them.
-static reel_status step(void) {
+static reel_status step_with(reel_optimizer optimizer) {
     const reel_tape tape =
         reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1, .update_statistics = REEL_OFF});
     const reel_tensor loss = reel_sum(tape, forward_on(tape), REEL_ALL_AXES, false);
     if (!reel_backward(tape, loss)) reel_clip_gradient_norm(tape, model, 0.1);
-    const reel_status status = reel_optimizer_step(adam, tape);
+    const reel_status status = reel_optimizer_step(optimizer, tape);
     reel_tape_free(tape);
     return status;
 }
 
+static reel_status step(void) {
+    return step_with(adam);
+}
+
+static reel_status step_muon(void) {
+    const reel_optimizer muon = reel_muon_new(model, 0.1, NULL);
+    reel_status status = reel_muon_use_adamw(muon, "head.*");
+    if (!status) status = step_with(muon);
+    reel_optimizer_free(muon);
+    return status;
+}
+
+static reel_status average(void) {
+    const reel_average made = reel_average_new(model, 0.5, NULL);
+    const reel_tape tape = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1});
+    const reel_status status = reel_average_update(made, tape);
+    reel_tape_free(tape);
+    reel_average_free(made);
+    return status;
+}
+
+static reel_status initialise_some(void) {
+    const reel_status status =
+        reel_module_set_init(model, "*", &(reel_tensor_config){REEL_INIT_ORTHOGONAL});
+    return status ? status : reel_module_init_matching(model, "*weight", 1);
+}
+
+static reel_status build_branches(void) {
+    const reel_module branches[] = {
+        reel_weight_norm_new(reel_module_share(reel_module_child(model, "0"))),
+        reel_scale_new(REEL_SHAPE(2), NULL), reel_unet_new(1, 1, &(reel_unet_config){1, 1})};
+    return check_and_free(reel_parallel_new(branches, REEL_COUNT(branches), NULL));
+}
+
 static reel_status (*const calls[])(void) = {
-    build_layers, build_resnet, clone,    initialise,        cast,
-    summarise,    schedule,     evaluate, update_statistics, step};
+    build_layers, build_resnet,      clone, initialise, cast,    summarise,       schedule,
+    evaluate,     update_statistics, step,  step_muon,  average, initialise_some, build_branches};
 
 START_TEST(any_allocation_may_fail) {
     set_up();

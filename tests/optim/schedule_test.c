@@ -24,8 +24,8 @@ static void assert_points(reel_optimizer sgd, reel_schedule schedule, const Poin
     for (size_t i = 0; i < count; i++) {
         while (reel_schedule_position(schedule) < points[i].position)
             ASSERT_OK(reel_schedule_step(schedule));
-        ck_assert_double_eq_tol(optimizer->rates.rate, points[i].rate, 1e-15);
-        ck_assert_double_eq_tol(optimizer->rates.momentum, points[i].momentum, 1e-15);
+        ck_assert_double_eq_tol(optimizer->method.rates.rate, points[i].rate, 1e-15);
+        ck_assert_double_eq_tol(optimizer->method.rates.momentum, points[i].momentum, 1e-15);
     }
     object_release(optimizer);
     ASSERT_OK(reel_schedule_free(schedule));
@@ -83,7 +83,7 @@ START_TEST(one_cycle_with_a_rise_of_one_step_starts_at_the_peak) {
 END_TEST
 
 // The optimiser's entry has the old curve's rate and momentum, and comes first or last.
-START_TEST(a_loaded_schedule_goes_on_under_its_own_length) {
+START_TEST(a_loaded_schedule_changes_its_length_only_if_allowed) {
     const reel_optimizer old = sgd_with(0.9), sgd = sgd_with(0.9);
     const reel_schedule saved = reel_one_cycle_schedule_new(old, 10, NULL);
     for (int i = 0; i < 6; i++) ASSERT_OK(reel_schedule_step(saved));
@@ -93,8 +93,63 @@ START_TEST(a_loaded_schedule_goes_on_under_its_own_length) {
     const reel_schedule longer = reel_one_cycle_schedule_new(sgd, 25, NULL);
     entries[_i] = reel_optimizer_entry("sgd", sgd);
     entries[1 - _i] = reel_schedule_entry("cycle", longer);
+    ASSERT_FAILS(reel_checkpoint_load("run.h5", entries, 2, NULL), REEL_ERROR_MISMATCH,
+                 "cycle/length is");
+    ASSERT_OK(reel_schedule_allow_changes(longer));
     ASSERT_OK(reel_checkpoint_load("run.h5", entries, 2, NULL));
     ASSERT_POINTS(sgd, longer, {6, 0.0986052072364505, 0.8514529091286974}, {24, 4e-7, 0.95});
+    reel_schedule_free(saved);
+    reel_optimizer_free(old);
+}
+END_TEST
+
+START_TEST(warm_restarts) {
+    reel_optimizer sgd = sgd_with(0);
+    ASSERT_POINTS(sgd, reel_warm_restart_schedule_new(sgd, 4, 2, &(reel_schedule_config){0, 0.02}),
+                  {0, 0.1}, {2, 0.06}, {4, 0.1}, {8, 0.06}, {11, 0.023044818699548533}, {12, 0.1},
+                  {20, 0.06});
+    sgd = sgd_with(0);
+    ASSERT_POINTS(sgd, reel_warm_restart_schedule_new(sgd, 3, 1, &(reel_schedule_config){2}),
+                  {0, 0.05}, {2, 0.1}, {4, 0.025}, {5, 0.1}, {303, 0.075});
+}
+END_TEST
+
+static const double metrics[] = {10, 9, 8.5, 8.9, 8, NAN, 20, 20, 20, 20, 20, 20, 20, 20};
+static const struct {
+    reel_plateau_config config;
+    const char *halvings; // after each metric
+} plateaus[] = {{{0}, "00000011223344"},
+                {{.threshold = 0.12, .cooldown = 2}, "00001111222233"},
+                {{.threshold = 2.5, .absolute = true, .floor = 0.025}, "00112222222222"},
+                {{.maximize = true}, "00112222334455"}};
+
+// It is resumed from a checkpoint after every report.
+START_TEST(plateau) {
+    for (size_t i = 0; i < REEL_COUNT(metrics); i++) {
+        const reel_optimizer sgd = sgd_with(0);
+        const reel_schedule schedule = reel_plateau_schedule_new(sgd, 1, 0.5, &plateaus[_i].config);
+        const reel_entry entry = reel_schedule_entry("plateau", schedule);
+        if (i) ASSERT_OK(reel_checkpoint_load("run.h5", &entry, 1, NULL));
+        ASSERT_OK(reel_schedule_report(schedule, metrics[i]));
+        ASSERT_OK(reel_schedule_step(schedule));
+        ck_assert_double_eq(reel_optimizer_rate(sgd), ldexp(0.1, '0' - plateaus[_i].halvings[i]));
+        ASSERT_OK(reel_checkpoint_save("run.h5", &entry, 1));
+        reel_schedule_free(schedule);
+        reel_optimizer_free(sgd);
+    }
+}
+END_TEST
+
+START_TEST(warm_restarts_resume) {
+    const reel_optimizer old = sgd_with(0), sgd = sgd_with(0);
+    const reel_schedule saved = reel_warm_restart_schedule_new(old, 2, 3, NULL);
+    const reel_schedule loaded = reel_warm_restart_schedule_new(sgd, 2, 3, NULL);
+    for (int i = 0; i < 5; i++) ASSERT_OK(reel_schedule_step(saved));
+    ASSERT_OK(reel_checkpoint_save("run.h5", (reel_entry[]){reel_schedule_entry("s", saved)}, 1));
+    ASSERT_OK(
+        reel_checkpoint_load("run.h5", (reel_entry[]){reel_schedule_entry("s", loaded)}, 1, NULL));
+    ck_assert_double_eq(reel_optimizer_rate(sgd), reel_optimizer_rate(old));
+    ASSERT_POINTS(sgd, loaded, {5, 0.05}, {8, 0.1});
     reel_schedule_free(saved);
     reel_optimizer_free(old);
 }
@@ -131,9 +186,13 @@ START_TEST(a_refused_schedule_leaves_the_rate) {
     ASSERT_BAD_ARGUMENT(reel_cosine_schedule_new(sgd, 5, &(reel_schedule_config){0, 1}), "floor");
     ASSERT_BAD_ARGUMENT(reel_one_cycle_schedule_new(sgd, 5, &(reel_one_cycle_config){1}), "rise");
     ASSERT_BAD_ARGUMENT(reel_one_cycle_schedule_new(sgd, -5, NULL), "steps");
+    ASSERT_BAD_ARGUMENT(reel_warm_restart_schedule_new(sgd, 5, 0, NULL), "growth");
+    ASSERT_BAD_ARGUMENT(reel_plateau_schedule_new(sgd, -1, 0.5, NULL), "patience");
+    ASSERT_BAD_ARGUMENT(reel_plateau_schedule_new(sgd, 0, 1, NULL), "factor");
     ck_assert_double_eq(reel_optimizer_rate(sgd), 0.1);
 
     const reel_schedule schedule = reel_warmup_schedule_new(sgd, 2);
+    ASSERT_FAILS(reel_schedule_report(schedule, 1), REEL_ERROR_ARGUMENT, "takes no reports");
     Optimizer *held = optimizer_lock(sgd);
     ASSERT_FAILS(reel_schedule_step(schedule), REEL_ERROR_STATE, "in use by another thread");
     object_unlock(held);
@@ -148,9 +207,12 @@ TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_test(tests, warmup_and_steps);
     tcase_add_test(tests, cosine);
+    tcase_add_test(tests, warm_restarts);
+    tcase_add_test(tests, warm_restarts_resume);
+    tcase_add_loop_test(tests, plateau, 0, REEL_COUNT(plateaus));
     tcase_add_test(tests, one_cycle);
     tcase_add_test(tests, one_cycle_with_a_rise_of_one_step_starts_at_the_peak);
-    tcase_add_loop_test(tests, a_loaded_schedule_goes_on_under_its_own_length, 0, 2);
+    tcase_add_loop_test(tests, a_loaded_schedule_changes_its_length_only_if_allowed, 0, 2);
     tcase_add_test(tests, a_step_uses_the_rate_of_the_moment);
     tcase_add_test(tests, a_refused_schedule_leaves_the_rate);
 }

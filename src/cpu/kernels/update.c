@@ -24,11 +24,13 @@ typedef struct {
     case kind:                                                                                     \
         INDEPENDENT for (int64_t i = first; i < end; i++) {                                        \
             Real w = weight[i], g = gradient[i];                                                   \
-            Real m = (states) > 0 ? first_state[i] : 0, v = (states) > 1 ? second_state[i] : 0;    \
+            Real m = (states)&USES_M ? ms[i] : 0, v = (states)&USES_V ? vs[i] : 0;                 \
+            Real u = (states)&USES_U ? us[i] : 0;                                                  \
             statements;                                                                            \
             weight[i] = w;                                                                         \
-            if ((states) > 0) first_state[i] = FABS(m) < least_m ? 0 : m;                          \
-            if ((states) > 1) second_state[i] = FABS(v) < least_v ? 0 : v;                         \
+            if ((states)&USES_M) ms[i] = FABS(m) < least_m ? 0 : m;                                \
+            if ((states)&USES_V) vs[i] = FABS(v) < least_v ? 0 : v;                                \
+            if ((states)&USES_U) us[i] = FABS(u) < least_v ? 0 : u;                                \
         }                                                                                          \
         break;
 
@@ -54,7 +56,7 @@ reel_status VARIANT(update)(Context *context, reel_dtype dtype, UpdateRule rule,
         for (int k = 0; k < group; k++) {
             int64_t *steps = host(job.items[k].steps);
             *steps += *steps < INT64_MAX;
-            job.factors[k] = update_factors(rule, *(const UpdateRates *)host(rates), *steps);
+            job.factors[k] = update_factors(rule, host(rates), *steps, host(job.items[k].state[2]));
             // Rounded up, so that every range starts on a whole vector of its parameter.
             job.start[k + 1] = job.start[k] + round_up(job.items[k].count, CACHE_LINE_ELEMENTS);
         }

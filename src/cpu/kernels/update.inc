@@ -6,6 +6,6 @@ static void TYPED(apply_rule)(UpdateKind kind, const UpdateFactors *factors, con
     const Real least_m = TYPED(least_normal), least_v = eps < NUM(1e-10) ? 0 : least_m;
     const Real *gradient = host(item->gradient);
     Real *weight = host(item->weight);
-    Real *first_state = host(item->state[0]), *second_state = host(item->state[1]);
+    Real *ms = host(item->state[0]), *vs = host(item->state[1]), *us = host(item->state[2]);
     switch (kind) { UPDATE_RULES(RULE_CASE) }
 }

@@ -155,7 +155,7 @@ Kernel small_filter_kernel(bool packed);
 // ---- update.cu. Where there is a `faulted`, it may be absent; if set, the kernel does nothing.
 
 // As many tensors as fit the 4 KiB that are quickest to pass to a kernel.
-enum { LAUNCH_TENSORS = 72, TENSOR_BLOCKS = 1024 };
+enum { LAUNCH_TENSORS = 64, TENSOR_BLOCKS = 1024 };
 
 // Tensor i has the blocks from first_block[i] up to first_block[i + 1], at most TENSOR_BLOCKS.
 typedef struct {

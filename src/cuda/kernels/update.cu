@@ -58,16 +58,19 @@ DEVICE_INLINE int64_t count_step(Buffer steps, int32_t blocks) {
     case kind:                                                                                     \
         share.each_pack<D>(item.count, [&](auto run) {                                             \
             Pack<T, WIDTH<D>> ws = run(item.weight).read(), gs = run(item.gradient).read();        \
-            Pack<T, WIDTH<D>> ms = {}, vs = {};                                                    \
-            if (states > 0) ms = run(item.state[0]).read();                                        \
-            if (states > 1) vs = run(item.state[1]).read();                                        \
+            Pack<T, WIDTH<D>> ms = {}, vs = {}, us = {};                                           \
+            if ((states)&USES_M) ms = run(item.state[0]).read();                                   \
+            if ((states)&USES_V) vs = run(item.state[1]).read();                                   \
+            if ((states)&USES_U) us = run(item.state[2]).read();                                   \
             FOR_PACK(i, WIDTH<D>) {                                                                \
-                [[maybe_unused]] T &w = ws.at[i], &g = gs.at[i], &m = ms.at[i], &v = vs.at[i];     \
+                [[maybe_unused]] T &w = ws.at[i], &g = gs.at[i];                                   \
+                [[maybe_unused]] T &m = ms.at[i], &v = vs.at[i], &u = us.at[i];                    \
                 statements;                                                                        \
             }                                                                                      \
             run(item.weight).write(ws);                                                            \
-            if (states > 0) run(item.state[0]).write(ms);                                          \
-            if (states > 1) run(item.state[1]).write(vs);                                          \
+            if ((states)&USES_M) run(item.state[0]).write(ms);                                     \
+            if ((states)&USES_V) run(item.state[1]).write(vs);                                     \
+            if ((states)&USES_U) run(item.state[2]).write(us);                                     \
         });                                                                                        \
         break;
 
@@ -79,8 +82,9 @@ template <reel_dtype D> KERNEL update(GIVEN(TensorsLaunch) launch) {
     const UpdateItem &item = launch.items[share.tensor];
     UpdateFactors *factors = shared_array<UpdateFactors, 1>();
     if (threadIdx.x == 0) {
-        *factors = update_factors(launch.rule, *elements<UpdateRates>(launch.rates),
-                                  count_step(item.steps, share.blocks));
+        *factors =
+            update_factors(launch.rule, elements<UpdateRates>(launch.rates),
+                           count_step(item.steps, share.blocks), elements<double>(item.state[2]));
     }
     __syncthreads();
     UPDATE_FACTORS(DECLARE_FACTOR)
