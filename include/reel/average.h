@@ -35,4 +35,7 @@ REEL_API REEL_MUST_CHECK reel_status reel_average_update(reel_average average, r
 // must do the same to this.
 REEL_API reel_module reel_average_module(reel_average average);
 
+// For a checkpoint: its settings, its values and its count of updates.
+REEL_API reel_entry reel_average_entry(const char *name, reel_average average);
+
 #endif

@@ -2,8 +2,6 @@
 #include "support/files.h"
 #include "support/modules.h"
 
-#include "core/object.h"
-
 #include <math.h>
 #include <reel/average.h>
 
@@ -97,7 +95,8 @@ static void finish_alike(const Run runs[2]) {
 static reel_status transfer(const Run *run, bool save) {
     const reel_entry state[] = {
         reel_module_entry("model", run->model), reel_optimizer_entry("optimizer", run->optimizer),
-        reel_schedule_entry("schedule", run->schedule), reel_tape_entry("tape", run->tape)};
+        reel_schedule_entry("schedule", run->schedule), reel_tape_entry("tape", run->tape),
+        reel_average_entry("average", run->average)};
     return save ? reel_checkpoint_save("run.h5", state, REEL_COUNT(state))
                 : reel_checkpoint_load("run.h5", state, REEL_COUNT(state), NULL);
 }
@@ -109,7 +108,6 @@ START_TEST(a_run_resumes_bit_for_bit) {
     advance(&runs[0], 3, true);
     ASSERT_OK(transfer(&runs[0], true));
     ASSERT_OK(transfer(&runs[1], false));
-    copy_state(runs[1].average.id, runs[0].average.id, KIND_AVERAGE);
     const uint64_t saved = module_hash(runs[0].model);
     for (int i = 0; i < 2; i++) advance(&runs[i], 5, true);
     ck_assert_uint_ne(module_hash(runs[0].model), saved);
