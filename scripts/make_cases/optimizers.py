@@ -47,7 +47,7 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
     ],
 }
 
-REFUSED = [
+REFUSED: list[tuple[str, dict[str, Any]]] = [
     ("rmsprop", {"alpha": -0.1}),
     ("rmsprop", {"momentum": -0.1}),
     ("adagrad", {"lr_decay": -1.0}),

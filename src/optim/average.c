@@ -47,17 +47,16 @@ static void destroy(Object *object) {
 }
 
 static reel_status check_same_tensors(const StateList *sources, const StateList *targets) {
-    for (size_t i = 0; i < sources->items.count || i < targets->items.count; i++) {
-        const StateItem *source = i < sources->items.count ? &sources->items.items[i] : NULL;
-        const StateItem *target = i < targets->items.count ? &targets->items.items[i] : NULL;
-        if (source && target && strcmp(source->name, target->name) == 0 &&
-            source->repeat == target->repeat)
-            continue;
-        return fail(REEL_ERROR_STATE,
-                    "the model has been rearranged at %s, but its average has not: make a new one",
-                    source ? source->name : target->name);
-    }
-    return REEL_OK;
+    const StateItem *source = sources->items.items, *target = targets->items.items;
+    size_t same = 0;
+    while (same < sources->items.count && same < targets->items.count &&
+           strcmp(source[same].name, target[same].name) == 0 &&
+           source[same].repeat == target[same].repeat)
+        same++;
+    if (same == sources->items.count && same == targets->items.count) return REEL_OK;
+    return fail(REEL_ERROR_STATE,
+                "the model has been rearranged at %s, but its average has not: make a new one",
+                same < sources->items.count ? source[same].name : target[same].name);
 }
 
 // Fills in the lists and followers of `next`, taking the counts of steps from `average`.

@@ -13,7 +13,7 @@ static void write_split(const char *images_path, const char *labels_path) {
     uint8_t images[16 + COUNT * PIXELS] = {0, 0, 8, 3, [7] = COUNT, [11] = HEIGHT, [15] = WIDTH};
     uint8_t labels[8 + COUNT] = {0, 0, 8, 1, [7] = COUNT};
     for (int i = 0; i < COUNT; i++) {
-        labels[8 + i] = i % HEIGHT;
+        labels[8 + i] = (uint8_t)(i % HEIGHT);
         memset(&images[16 + i * PIXELS + i % HEIGHT * WIDTH], 255, WIDTH);
     }
     write_bytes(images_path, images, sizeof images);
