@@ -12,13 +12,30 @@
 
 // ---- The node
 
-Recurrence recurrence_of(const RecurrentAttributes *attributes, const reel_shape *x,
-                         const reel_shape *weight_hh) {
-    return (Recurrence){.kind = attributes->kind,
+Recurrence recurrence_of(const RecurrentAttributes *attributes, const Array *const *operands,
+                         const Array *output, const Array *gates, const Array *memory) {
+    const Array *x = operands[RECURRENT_X];
+    return (Recurrence){.dtype = x->dtype,
+                        .kind = attributes->kind,
                         .reverse = attributes->reverse,
-                        .steps = x->size[0],
-                        .batch = x->size[1],
-                        .units = weight_hh->size[1]};
+                        .steps = x->shape.size[0],
+                        .batch = x->shape.size[1],
+                        .features = x->shape.size[2],
+                        .units = operands[RECURRENT_WEIGHT_HH]->shape.size[1],
+                        .x = array_buffer(x),
+                        .input = {array_buffer(operands[RECURRENT_WEIGHT_IH]),
+                                  array_buffer(operands[RECURRENT_BIAS_IH])},
+                        .recurrent = {array_buffer(operands[RECURRENT_WEIGHT_HH]),
+                                      array_buffer(operands[RECURRENT_BIAS_HH])},
+                        .lengths = array_buffer(operands[RECURRENT_LENGTHS]),
+                        .gates = array_buffer(gates),
+                        .hidden = array_buffer(output),
+                        .memory = array_buffer(memory)};
+}
+
+bool runs_whole(const Context *context, const Recurrence *r) {
+    return context->backend->recurrent->sequence && r->dtype == REEL_FLOAT32 && r->steps &&
+           r->batch && r->features && r->units;
 }
 
 Array state_slot(const Array *states, int64_t slot) {
@@ -29,74 +46,103 @@ Array state_slot(const Array *states, int64_t slot) {
                    {states->stride[1], states->stride[2]}};
 }
 
-static reel_status start_state(Context *context, const Array *states, int64_t slot,
-                               const Array *given) {
-    const Array first = state_slot(states, slot);
-    return given->storage ? array_copy(context, &first, given)
-                          : array_fill(context, &first, (Scalar){0});
+static reel_status write_slot(Context *context, const Array *states, int64_t slot,
+                              const Array *given) {
+    const Array place = state_slot(states, slot);
+    return given->storage ? array_copy(context, &place, given)
+                          : array_fill(context, &place, (Scalar){0});
+}
+
+reel_status multiply_slot(Context *context, const Array *out, const Array *a, int64_t slot,
+                          const GateWeights *b, bool transposed) {
+    const Array left = state_slot(a, slot);
+    const int64_t m = out->shape.size[0], n = out->shape.size[1], k = a->shape.size[2];
+    const MatrixStrides strides = transposed ? (MatrixStrides){0, 1, k} : (MatrixStrides){0, n, 1};
+    const MatmulArguments product = {out->dtype,          {1, m, n, k, {0, k, 1}, strides},
+                                     array_buffer(&left), b->weight,
+                                     array_buffer(out),   b->version,
+                                     {.bias = b->bias}};
+    return context->backend->matmul(context, &product);
 }
 
 // The input's share of the gates, for all steps in one product.
-static reel_status project_input(Call *call, const Array *gates) {
-    const Operand *weight = &call->operands[RECURRENT_WEIGHT_IH];
-    const Array *bias = &call->operands[RECURRENT_BIAS_IH].array;
-    const int64_t rows = gates->shape.size[0] * gates->shape.size[1];
-    const int64_t width = gates->shape.size[2], features = weight->array.shape.size[1];
-    if (features == 0)
+static reel_status project_input(Call *call, const Recurrence *r) {
+    const Array *gates = &call->extras[SAVED_GATES],
+                *bias = &call->operands[RECURRENT_BIAS_IH].array;
+    if (r->features == 0)
         return bias->storage ? array_copy(call->context, gates, bias)
                              : array_fill(call->context, gates, (Scalar){0});
-    const MatmulArguments product = {
-        .dtype = call->dtype,
-        .geometry = {1, rows, width, features, {0, features, 1}, {0, 1, features}},
-        .a = array_buffer(&call->operands[RECURRENT_X].array),
-        .b = array_buffer(&weight->array),
-        .out = array_buffer(gates),
-        .b_version = weight->weight_version,
-        .epilogue.bias = array_buffer(bias)};
-    return call->context->backend->matmul(call->context, &product);
+    Array x, out;
+    array_view_as(&call->operands[RECURRENT_X].array,
+                  &REEL_SHAPE(1, r->steps * r->batch, r->features), &x);
+    array_view_as(gates, &REEL_SHAPE(r->steps * r->batch, gates->shape.size[2]), &out);
+    return multiply_slot(call->context, &out, &x, 0, &r->input, true);
 }
 
-static reel_status run_kernel(Call *call, Recurrence r) {
-    const Operand *operands = call->operands;
-    TRY(project_input(call, &call->extras[SAVED_GATES]));
-    r.dtype = call->dtype;
-    r.weight = array_buffer(&operands[RECURRENT_WEIGHT_HH].array);
-    r.weight_version = operands[RECURRENT_WEIGHT_HH].weight_version;
-    r.bias = array_buffer(&operands[RECURRENT_BIAS_HH].array);
-    r.lengths = array_buffer(&operands[RECURRENT_LENGTHS].array);
-    r.gates = array_buffer(&call->extras[SAVED_GATES]);
-    r.hidden = array_buffer(&call->output);
-    r.memory = array_buffer(&call->extras[SAVED_MEMORY]);
-    return call->context->backend->recurrent->forward(call->context, &r);
+static reel_status run_steps(Call *call, const Recurrence *r) {
+    Context *context = call->context;
+    const GateWeights weight = {r->recurrent.weight, .version = r->recurrent.version};
+    Array product;
+    TRY(project_input(call, r));
+    TRY(array_new(context, &REEL_SHAPE(r->batch, cell_gates(r->kind) * r->units), r->dtype,
+                  layout_row_major(), &product));
+    reel_status status = REEL_OK;
+    for (int64_t turn = 0; turn < r->steps && !status; turn++) {
+        status = multiply_slot(context, &product, &call->output, slot_at(r, turn), &weight, true);
+        if (!status)
+            status = context->backend->recurrent->step(context, r, turn, array_buffer(&product));
+    }
+    array_release(&product);
+    return status;
+}
+
+static Recurrence arguments_of(const Call *call) {
+    const Array *operands[RECURRENT_OPERAND_COUNT];
+    for (size_t i = 0; i < REEL_COUNT(operands); i++) operands[i] = &call->operands[i].array;
+    Recurrence r = recurrence_of(call->attributes, operands, &call->output,
+                                 &call->extras[SAVED_GATES], &call->extras[SAVED_MEMORY]);
+    r.input.version = call->operands[RECURRENT_WEIGHT_IH].weight_version;
+    r.recurrent.version = call->operands[RECURRENT_WEIGHT_HH].weight_version;
+    return r;
+}
+
+static reel_status allocate(Call *call) {
+    Context *context = call->context;
+    const Recurrence r = arguments_of(call);
+    const Layout layout = layout_row_major();
+    reel_shape gates = REEL_SHAPE(r.steps, r.batch, cell_gates(r.kind) * r.units);
+    TRY(call_output(call, &REEL_SHAPE(r.steps + 1 + (r.kind == CELL_LSTM), r.batch, r.units),
+                    layout));
+    if (runs_whole(context, &r)) gates = REEL_SHAPE(context->backend->recurrent->gate_floats(&r));
+    TRY(array_new(context, &gates, r.dtype, layout, &call->extras[SAVED_GATES]));
+    if (!cell_has_memory(r.kind)) return REEL_OK;
+    return array_new(context, &REEL_SHAPE(r.steps + 1, r.batch, r.units), dtype_wide(r.dtype),
+                     layout, &call->extras[SAVED_MEMORY]);
 }
 
 static reel_status recurrent_forward(Call *call) {
     Context *context = call->context;
     Operand *operands = call->operands;
-    const reel_shape weight = operands[RECURRENT_WEIGHT_HH].array.shape;
-    const Recurrence r =
-        recurrence_of(call->attributes, &operands[RECURRENT_X].array.shape, &weight);
-    const Layout layout = layout_row_major();
-    const bool lstm = r.kind == CELL_LSTM;
-    Array *gates = &call->extras[SAVED_GATES], *memory = &call->extras[SAVED_MEMORY];
     for (size_t i = 0; i < call->count; i++) {
-        if (i != RECURRENT_HIDDEN && i != RECURRENT_CELL) TRY(call_densify(call, i, layout));
+        if (i != RECURRENT_HIDDEN && i != RECURRENT_CELL)
+            TRY(call_densify(call, i, layout_row_major()));
         operands[i].keep = i != RECURRENT_HIDDEN; // the output has a copy
     }
     call->keep_output = true;
+    TRY(allocate(call));
 
-    TRY(call_output(call, &REEL_SHAPE(r.steps + 1 + lstm, r.batch, r.units), layout));
-    TRY(array_new(context, &REEL_SHAPE(r.steps, r.batch, weight.size[0]), call->dtype, layout,
-                  gates));
-    if (cell_has_memory(r.kind))
-        TRY(array_new(context, &REEL_SHAPE(r.steps + 1, r.batch, r.units), dtype_wide(call->dtype),
-                      layout, memory));
-    TRY(start_state(context, &call->output, slot_at(&r, 0), &operands[RECURRENT_HIDDEN].array));
-    if (lstm) TRY(start_state(context, memory, slot_at(&r, 0), &operands[RECURRENT_CELL].array));
-    if (array_count(gates)) TRY(run_kernel(call, r));
-    if (!lstm) return REEL_OK;
+    const Recurrence r = arguments_of(call);
+    const Array *memory = &call->extras[SAVED_MEMORY];
+    TRY(write_slot(context, &call->output, slot_at(&r, 0), &operands[RECURRENT_HIDDEN].array));
+    if (r.kind == CELL_LSTM)
+        TRY(write_slot(context, memory, slot_at(&r, 0), &operands[RECURRENT_CELL].array));
+    if (runs_whole(context, &r))
+        TRY(context->backend->recurrent->sequence(context, &r));
+    else if (array_count(&call->extras[SAVED_GATES]))
+        TRY(run_steps(call, &r));
+    if (r.kind != CELL_LSTM) return REEL_OK;
     const Array final = state_slot(memory, slot_at(&r, r.steps));
-    return start_state(context, &call->output, r.steps + 1, &final);
+    return write_slot(context, &call->output, r.steps + 1, &final);
 }
 
 #define RECURRENT_OPERANDS                                                                         \
@@ -175,7 +221,7 @@ static reel_tensor without_padding(reel_tape tape, reel_tensor x, reel_tensor le
 static reel_tensor compose_states(reel_tape tape, const Call *call) {
     Sequence *sequence = call->attributes;
     if (check_operands(call, sequence)) return REEL_NONE;
-    reel_tensor operands[RECURRENT_LENGTHS + 1];
+    reel_tensor operands[RECURRENT_OPERAND_COUNT];
     for (size_t i = 0; i < REEL_COUNT(operands); i++) operands[i] = call->operands[i].handle;
     const reel_shape *shape = &call->operands[RECURRENT_X].array.shape;
     reel_tensor *x = &operands[RECURRENT_X];

@@ -16,7 +16,8 @@ enum {
     RECURRENT_BIAS_HH,
     RECURRENT_HIDDEN,
     RECURRENT_CELL,
-    RECURRENT_LENGTHS
+    RECURRENT_LENGTHS,
+    RECURRENT_OPERAND_COUNT
 };
 
 // Its attributes. The output is [slots, batch, hidden]: the hidden state after each step in the
@@ -36,9 +37,18 @@ reel_status check_single_layer(const reel_recurrent_config *config);
 
 // ---- Between this family's files
 
-// The kernels' sizes, for an x and a weight_hh that have been checked.
-Recurrence recurrence_of(const RecurrentAttributes *attributes, const reel_shape *x,
-                         const reel_shape *weight_hh);
+// The kernels' arguments. The operands have been checked and made dense; `gates` and `memory` are
+// the extras.
+Recurrence recurrence_of(const RecurrentAttributes *attributes, const Array *const *operands,
+                         const Array *output, const Array *gates, const Array *memory);
+
+// Whether the back end's kernels for a whole sequence take it.
+bool runs_whole(const Context *context, const Recurrence *recurrence);
+
+// out = a[slot] * b, for dense a [slots, rows, k], out [rows, n] and b [k, n], or else [n, k] if it
+// is `transposed`.
+reel_status multiply_slot(Context *context, const Array *out, const Array *a, int64_t slot,
+                          const GateWeights *b, bool transposed);
 
 // The extras that the forward function leaves.
 enum { SAVED_GATES, SAVED_MEMORY };

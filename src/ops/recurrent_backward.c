@@ -10,58 +10,96 @@
 #include <reel/shape.h>
 #include <reel/tensor.h>
 
-// As RecurrenceGradient has them.
+// As RecurrenceGradient has them. The kernel for a whole sequence leaves no `inputs` or `sums`.
 typedef struct {
     reel_tensor inputs, sums, carried[STATE_PARTS];
 } Gradients;
 
-// ---- By the kernel
+// ---- By kernels
 
 typedef struct {
-    Array outside, inputs, sums, carried[STATE_PARTS];
+    Array outside, carried[STATE_PARTS];
+    Array inputs, sums, product;           // for a step at a time
+    Array operands[RECURRENT_BIAS_HH + 1]; // for the whole sequence
 } Arrays;
 
-static reel_status run_kernel(const Backward *pass, Recurrence r, Arrays *d) {
-    Context *context = pass->context;
-    const Array *gates = backward_array(pass->extras[SAVED_GATES]);
-    const Layout layout = layout_row_major();
-    const reel_dtype wide = dtype_wide(gates->dtype);
-    TRY(array_densify(context, backward_array(pass->gradient), gates->dtype, layout, &d->outside));
-    TRY(array_new(context, &gates->shape, gates->dtype, layout, &d->inputs));
-    if (r.kind == CELL_GRU)
-        TRY(array_new(context, &gates->shape, gates->dtype, layout, &d->sums));
-    else
-        d->sums = array_retain(&d->inputs);
-    TRY(array_zeros(context, &REEL_SHAPE(r.batch, r.units), wide, layout, &d->carried[HIDDEN]));
-    if (r.kind == CELL_LSTM) {
-        const Array final = state_slot(&d->outside, r.steps + 1);
-        TRY(array_clone(context, &final, wide, layout, &d->carried[MEMORY]));
-    }
-    if (array_count(gates) == 0) return REEL_OK;
-
-    r.dtype = gates->dtype;
-    r.weight = array_buffer(backward_array(pass->operands[RECURRENT_WEIGHT_HH].value));
-    r.lengths = array_buffer(backward_array(pass->operands[RECURRENT_LENGTHS].value));
-    r.gates = array_buffer(gates);
-    r.hidden = array_buffer(backward_array(pass->output));
-    r.memory = array_buffer(backward_array(pass->extras[SAVED_MEMORY]));
-    const RecurrenceGradient gradient = {
+static RecurrenceGradient buffers_of(const Arrays *d) {
+    return (RecurrenceGradient){
         array_buffer(&d->outside),
         array_buffer(&d->inputs),
         array_buffer(&d->sums),
         {array_buffer(&d->carried[HIDDEN]), array_buffer(&d->carried[MEMORY])}};
-    return context->backend->recurrent->backward(context, &r, &gradient);
+}
+
+static reel_status run_steps(const Backward *pass, const Recurrence *r, Arrays *d) {
+    Context *context = pass->context;
+    const reel_shape *shape = &backward_array(pass->extras[SAVED_GATES])->shape;
+    const Layout layout = layout_row_major();
+    TRY(array_new(context, shape, r->dtype, layout, &d->inputs));
+    if (r->kind == CELL_GRU)
+        TRY(array_new(context, shape, r->dtype, layout, &d->sums));
+    else
+        d->sums = array_retain(&d->inputs);
+    if (shape_count(shape) == 0) return REEL_OK;
+    TRY(array_new(context, &REEL_SHAPE(r->batch, r->units), r->dtype, layout, &d->product));
+    const RecurrenceGradient gradient = buffers_of(d);
+    const GateWeights weight = {r->recurrent.weight};
+    for (int64_t turn = r->steps - 1; turn >= 0; turn--) {
+        const bool last = turn == r->steps - 1;
+        if (!last)
+            TRY(multiply_slot(context, &d->product, &d->sums, step_at(r, turn + 1), &weight,
+                              false));
+        TRY(context->backend->recurrent->step_gradient(context, r, &gradient, turn,
+                                                       array_buffer(last ? NULL : &d->product)));
+    }
+    return REEL_OK;
+}
+
+static reel_status run_whole(const Backward *pass, const Recurrence *r, Arrays *d) {
+    Buffer out[REEL_COUNT(d->operands)];
+    for (size_t i = 0; i < REEL_COUNT(out); i++) {
+        if (pass->operands[i].needed)
+            TRY(array_new(pass->context, &pass->operands[i].shape, r->dtype, layout_row_major(),
+                          &d->operands[i]));
+        out[i] = array_buffer(&d->operands[i]);
+    }
+    const RecurrenceGradient gradient = buffers_of(d);
+    const SequenceGradient wanted = {out[RECURRENT_X],
+                                     {out[RECURRENT_WEIGHT_IH], out[RECURRENT_BIAS_IH]},
+                                     {out[RECURRENT_WEIGHT_HH], out[RECURRENT_BIAS_HH]},
+                                     pass->operands[RECURRENT_HIDDEN].needed};
+    return pass->context->backend->recurrent->sequence_gradient(pass->context, r, &gradient,
+                                                                &wanted);
+}
+
+static reel_status run_kernels(const Backward *pass, const Recurrence *r, Arrays *d) {
+    Context *context = pass->context;
+    const Layout layout = layout_row_major();
+    const reel_dtype wide = dtype_wide(r->dtype);
+    TRY(array_densify(context, backward_array(pass->gradient), r->dtype, layout, &d->outside));
+    TRY(array_zeros(context, &REEL_SHAPE(r->batch, r->units), wide, layout, &d->carried[HIDDEN]));
+    if (r->kind == CELL_LSTM) {
+        const Array final = state_slot(&d->outside, r->steps + 1);
+        TRY(array_clone(context, &final, wide, layout, &d->carried[MEMORY]));
+    }
+    return (runs_whole(context, r) ? run_whole : run_steps)(pass, r, d);
+}
+
+static reel_tensor result_if_made(Backward *pass, reel_status status, Array *array) {
+    return array->storage ? backward_result(pass, status, array) : REEL_NONE;
 }
 
 static reel_status fused_gradients(Backward *pass, const Recurrence *r, Gradients *d) {
     Arrays arrays = {0};
-    const reel_status status = run_kernel(pass, *r, &arrays);
+    const reel_status status = run_kernels(pass, r, &arrays);
     array_release(&arrays.outside);
-    d->inputs = backward_result(pass, status, &arrays.inputs);
-    d->sums = backward_result(pass, status, &arrays.sums);
-    d->carried[HIDDEN] = backward_result(pass, status, &arrays.carried[HIDDEN]);
-    if (r->kind == CELL_LSTM)
-        d->carried[MEMORY] = backward_result(pass, status, &arrays.carried[MEMORY]);
+    array_release(&arrays.product);
+    d->inputs = result_if_made(pass, status, &arrays.inputs);
+    d->sums = result_if_made(pass, status, &arrays.sums);
+    for (size_t i = 0; i < STATE_PARTS; i++)
+        d->carried[i] = result_if_made(pass, status, &arrays.carried[i]);
+    for (size_t i = 0; i < REEL_COUNT(arrays.operands); i++)
+        pass->operands[i].gradient = result_if_made(pass, status, &arrays.operands[i]);
     return status;
 }
 
@@ -217,11 +255,11 @@ static void state_gradients(Backward *pass, const Recurrence *r, const Gradients
     if (!hidden->needed) return;
     hidden->gradient = reel_select(tape, pass->gradient, 0, slot_at(r, 0));
     if (r->steps == 0) return;
+    hidden->gradient = ADD(hidden->gradient, reel_cast(tape, d->carried[HIDDEN], r->dtype));
+    if (!d->sums.id) return;
     const reel_tensor first = reel_select(tape, d->sums, 0, step_at(r, 0));
     const reel_tensor through = reel_matmul(tape, first, pass->operands[RECURRENT_WEIGHT_HH].value);
-    const reel_tensor carried =
-        reel_cast(tape, d->carried[HIDDEN], reel_tensor_dtype(pass->output));
-    hidden->gradient = ADD(hidden->gradient, ADD(carried, through));
+    hidden->gradient = ADD(hidden->gradient, through);
 }
 
 reel_status recurrent_backward(Backward *pass) {
@@ -231,11 +269,17 @@ reel_status recurrent_backward(Backward *pass) {
     BackwardOperand *hh = &pass->operands[RECURRENT_WEIGHT_HH];
     BackwardOperand *bias_ih = &pass->operands[RECURRENT_BIAS_IH];
     BackwardOperand *bias_hh = &pass->operands[RECURRENT_BIAS_HH];
-    const Recurrence r = recurrence_of(pass->attributes, &x->shape, &hh->shape);
+    const Array *operands[RECURRENT_OPERAND_COUNT];
+    for (size_t i = 0; i < REEL_COUNT(operands); i++)
+        operands[i] = backward_array(pass->operands[i].value);
+    const Recurrence r = recurrence_of(pass->attributes, operands, backward_array(pass->output),
+                                       backward_array(pass->extras[SAVED_GATES]),
+                                       backward_array(pass->extras[SAVED_MEMORY]));
     Gradients d = {0};
     TRY(pass->recorded && r.steps && r.batch && r.units ? composed_gradients(pass, &r, &d)
                                                         : fused_gradients(pass, &r, &d));
     state_gradients(pass, &r, &d);
+    if (!d.inputs.id) return REEL_OK;
     if (bias_ih->needed) bias_ih->gradient = sum_wide(tape, d.inputs, REEL_AXES(0, 1));
     if (bias_hh->needed)
         bias_hh->gradient = bias_ih->needed && r.kind != CELL_GRU

@@ -18,6 +18,12 @@ SHARED_INLINE bool cell_has_memory(CellKind kind) {
     return kind == CELL_LSTM || kind == CELL_GRU;
 }
 
+typedef struct {
+    Buffer weight;    // [gates * units, features or units]
+    Buffer bias;      // wide [gates * units]; may be absent
+    uint64_t version; // the weight's: see ConvArguments
+} GateWeights;
+
 // Everything is dense, with time as its slowest axis. States have a slot more than there are steps,
 // and step t lies between slots t and t + 1, whichever way the sequence runs. A step from a
 // sample's length on copies its state, and its gates are neither read nor written.
@@ -25,14 +31,13 @@ typedef struct {
     reel_dtype dtype;
     CellKind kind;
     bool reverse;
-    int64_t steps, batch, units;
-    Buffer weight;           // [gates * units, units]
-    uint64_t weight_version; // see ConvArguments
-    Buffer bias;             // wide [gates * units]; may be absent
-    Buffer lengths;          // int64 [batch]; may be absent
-    Buffer gates;            // [steps, batch, gates * units]
-    Buffer hidden;           // [steps + 1, batch, units]
-    Buffer memory;           // the same, but wide
+    int64_t steps, batch, features, units;
+    Buffer x;                     // [steps, batch, features]
+    GateWeights input, recurrent; // for x, and for the hidden state
+    Buffer lengths;               // int64 [batch]; may be absent, and may hold anything
+    Buffer gates;                 // [steps, batch, gates * units]
+    Buffer hidden;                // [steps + 1, batch, units]
+    Buffer memory;                // the same, but wide
 } Recurrence;
 
 // The step that comes `turn` after the first.
@@ -50,18 +55,35 @@ typedef struct {
     // Written, in the layout of the gates: the gradients of the input's share of them, and of the
     // hidden state's. They are one buffer except for a GRU.
     Buffer inputs, sums;
-    // Wide [batch, units]: given for the final state, and left for the initial one, without what
-    // passes through `weight` in the first step. Only an LSTM has the memory's.
+    // Wide [batch, units]: the gradient of the state, from one step to the one before it, less what
+    // passes through the sums. Only an LSTM has the memory's.
     Buffer carried[STATE_PARTS];
 } RecurrenceGradient;
 
+// Any of these may be absent, and is then not wanted.
+typedef struct {
+    Buffer x;
+    GateWeights input, recurrent;
+    bool initial_hidden; // leave the whole of it in `carried`, but for what reaches its own slot
+} SequenceGradient;
+
 struct RecurrentKernels {
-    // Is given the initial state in its slot, and the input's share of the gates, which it replaces
-    // with their values. A length outside 0 to `steps` is REEL_ERROR_ARGUMENT on the CPU and a
-    // fault on a GPU.
-    reel_status (*forward)(Context *context, const Recurrence *recurrence);
-    reel_status (*backward)(Context *context, const Recurrence *recurrence,
-                            const RecurrenceGradient *gradient);
+    // Replaces the input's share of a step's gates with their values, and writes the next state.
+    // `product` [batch, gates * units] is the hidden state times the transposed weight.
+    reel_status (*step)(Context *context, const Recurrence *recurrence, int64_t turn,
+                        Buffer product);
+    // `product` [batch, units] is the following step's `sums` times the weight, or else absent.
+    reel_status (*step_gradient)(Context *context, const Recurrence *recurrence,
+                                 const RecurrenceGradient *gradient, int64_t turn, Buffer product);
+
+    // A back end may have these too, which do all the steps and products of a float32 sequence.
+    // `gates` is then `gate_floats` long, in a layout of their own, and they use no `inputs` or
+    // `sums`.
+    int64_t (*gate_floats)(const Recurrence *recurrence);
+    reel_status (*sequence)(Context *context, const Recurrence *recurrence);
+    reel_status (*sequence_gradient)(Context *context, const Recurrence *recurrence,
+                                     const RecurrenceGradient *gradient,
+                                     const SequenceGradient *out);
 };
 
 #endif

@@ -45,7 +45,18 @@ static const OperationCase cases[] = {
 
 // ---- Sizes that are cut into several tiles
 
-enum { X, WEIGHT_IH, WEIGHT_HH, BIAS_IH, BIAS_HH, HIDDEN, CELL, OPERANDS, STEPS = 3, FEATURES = 5 };
+enum {
+    X,
+    WEIGHT_IH,
+    WEIGHT_HH,
+    BIAS_IH,
+    BIAS_HH,
+    HIDDEN,
+    CELL,
+    OPERANDS,
+    STEPS = 3,
+    FEATURES = 37
+};
 
 typedef struct {
     int kind;
@@ -100,7 +111,8 @@ static Outcome outcome_of(reel_tape on, Size size, Way way) {
     Draws draws = {.key = 5};
     reel_tensor in[OPERANDS] = {{0}};
     for (int i = 0; i < count; i++) {
-        const double scale = i == WEIGHT_HH ? 1 / sqrt((double)size.units) : 0.5;
+        const double scale =
+            i == WEIGHT_IH || i == WEIGHT_HH ? 1 / sqrt((double)shapes[i].size[1]) : 0.5;
         in[i] = reel_mul_scalar(on, drawn_tensor(on, &draws, size.dtype, shapes[i]), scale);
         ASSERT_OK(reel_watch(on, in[i]));
     }
@@ -127,9 +139,14 @@ static void assert_near(const Outcome *got, const Outcome *wanted, double tolera
         ck_assert_double_le(distance_between(got->gradients[i], wanted->gradients[i]), tolerance);
 }
 
-// The first three run in chunks of samples, and the others a step at a time.
-static const Size sizes[] = {{LSTM, 37, 70}, {GRU, 9, 33, REEL_FLOAT64},    {TANH, 1, 81},
-                             {LSTM, 7, 163}, {GRU, 101, 131, REEL_FLOAT64}, {TANH, 98, 317}};
+// With three threads, the last three run a step at a time, and the others in chunks of samples.
+static const Size sizes[] = {{GRU, 9, 33, REEL_FLOAT64},
+                             {LSTM, 5, 67, REEL_FLOAT64},
+                             {LSTM, 101, 70},
+                             {TANH, 1, 81},
+                             {LSTM, 7, 163},
+                             {GRU, 33, 187},
+                             {TANH, 2, 317}};
 
 START_TEST(large_sizes_follow_the_formulas_at_any_thread_count) {
     const Size size = sizes[_i];

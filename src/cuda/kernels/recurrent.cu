@@ -46,7 +46,7 @@ template <reel_dtype D> KERNEL step_forward(GIVEN(RecurrentLaunch) launch) {
             const int64_t column = g * r.units + at.unit;
             gate[g] = load<D>(r.gates, at.gates + g * r.units);
             sum[g] = load<D>(launch.product, at.sample * cell_gates(r.kind) * r.units + column);
-            if (r.bias.address) sum[g] += elements<T>(r.bias)[column];
+            if (r.recurrent.bias.address) sum[g] += elements<T>(r.recurrent.bias)[column];
         }
         cell_forward(r.kind, gate, sum, before, after);
         FOR_GATES(g, r.kind) store<D>(r.gates, at.gates + g * r.units, gate[g]);

@@ -14,8 +14,6 @@ typedef struct {
     Recurrence recurrence;
     RecurrenceGradient gradient;
     int64_t turn;
-    // The step's product with the weight: [batch, gates * units], or backwards [batch, units], and
-    // then absent for the last step.
     Buffer product;
 } RecurrentLaunch;
 
