@@ -69,7 +69,10 @@ def cases(draw: Draw) -> Iterator[Case]:
             inputs |= {"x": draw.normal(3, 4, 3), **(lengths if bias else {})}
             yield Case(kind, inputs, partial(sequence, new_layer(bias=bias)), {"relu": relu}, 2)
 
-        for draw.dtype, layers, ways, padded in [(torch.float64, 2, 2, True), (torch.float32, 2, 1, False)]:
+        for draw.dtype, layers, ways, padded in [
+            (torch.float64, 2, 2, True),
+            (torch.float32, 2, 1, False),
+        ]:
             if relu and not padded:
                 continue
             layer = new_layer(num_layers=layers, bidirectional=ways == 2)
@@ -78,7 +81,9 @@ def cases(draw: Draw) -> Iterator[Case]:
             inputs |= states(draw, kind, layers * ways, 3, 2)
             sizes = {"input_size": 3, "hidden_size": 2, "layers": layers}
             options = {**sizes, "bidirectional": ways == 2, "relu": relu}
-            yield Case(f"{kind}_layer", inputs, partial(all_outputs, layer), options, 2, list(weights))
+            yield Case(
+                f"{kind}_layer", inputs, partial(all_outputs, layer), options, 2, list(weights)
+            )
 
     good = {"x": draw.normal(3, 4, 3), **parameters(draw, nn.GRUCell(3, 2))}
     yield Case("lstm", good, None)

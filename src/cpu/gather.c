@@ -10,10 +10,13 @@ reel_status cpu_check_indices(Context *context, const IndexNames *names, Buffer 
     (void)context;
     const int64_t *values = host(index);
     for (int64_t i = 0; i < count; i++) {
-        if (values[i] < 0 || values[i] >= limit)
-            return fail(REEL_ERROR_ARGUMENT,
-                        "%s %" PRId64 " at position %" PRId64 " is out of range for %" PRId64 " %s",
-                        names->item, values[i], i, limit, names->unit);
+        if (values[i] >= 0 && values[i] < limit) continue;
+        if (names->fault)
+            return fail(REEL_ERROR_ARGUMENT, "%s at position %" PRId64 " %s", names->item, i,
+                        names->fault);
+        return fail(REEL_ERROR_ARGUMENT,
+                    "%s %" PRId64 " at position %" PRId64 " is out of range for %" PRId64 " %s",
+                    names->item, values[i], i, limit, names->unit);
     }
     return REEL_OK;
 }

@@ -110,6 +110,9 @@ reel_status cuda_check_faults(Context *context, bool wait) {
     atomic_thread_fence(memory_order_acquire);
     session->fault_raised = true;
     const FaultRecord fault = *session->host_record;
+    if (fault.names->fault)
+        return fail(REEL_ERROR_ARGUMENT, "%s: %s at position %" PRId64 " %s",
+                    fault.names->operation, fault.names->item, fault.position, fault.names->fault);
     return fail(REEL_ERROR_ARGUMENT,
                 "%s: %s %" PRId64 " at position %" PRId64 " is out of range for %" PRId64 " %s",
                 fault.names->operation, fault.names->item, fault.value, fault.position, fault.limit,

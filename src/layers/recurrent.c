@@ -3,6 +3,7 @@
 
 #include "core/memory.h"
 #include "layers/call.h"
+#include "layers/counts.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -140,12 +141,6 @@ static reel_tensor state_for(reel_tape tape, reel_tensor states, int pass) {
     return states.id ? reel_select(tape, states, 0, pass) : REEL_NONE;
 }
 
-static reel_tensor stacked(reel_tape tape, const reel_tensor *states, int count) {
-    const reel_shape each = reel_tensor_shape(states[0]);
-    return reel_reshape(tape, reel_concat(tape, states, (size_t)count, 0),
-                        REEL_SHAPE(count, each.size[0], each.size[1]));
-}
-
 // Fills in each pass's final states.
 static reel_status run_passes(const ModuleCall *call, reel_recurrent_state start,
                               reel_tensor *hidden, reel_tensor *cell) {
@@ -170,8 +165,8 @@ static reel_status run_passes(const ModuleCall *call, reel_recurrent_state start
         x = ways == 1 ? parts[0] : reel_concat(tape, parts, 2, -1);
     }
     call->outputs[0] = x;
-    if (call->output_count > 1) call->outputs[1] = stacked(tape, hidden, count);
-    if (call->output_count > 2) call->outputs[2] = stacked(tape, cell, count);
+    if (call->output_count > 1) call->outputs[1] = reel_stack(tape, hidden, (size_t)count, 0);
+    if (call->output_count > 2) call->outputs[2] = reel_stack(tape, cell, (size_t)count, 0);
     return REEL_OK;
 }
 
@@ -196,11 +191,8 @@ static reel_status check_settings(const Settings *settings, int64_t inputs) {
     const reel_recurrent_config *config = &settings->config;
     TRY(recurrent_attributes(settings->family->kind, config, &(RecurrentAttributes){0}));
     if (settings->family->type.forward == run_cell) TRY(check_single_layer(config));
-    if (inputs < 1 || settings->hidden < 1)
-        return fail(REEL_ERROR_ARGUMENT,
-                    "the numbers of inputs and hidden units must be positive, but are %" PRId64
-                    " and %" PRId64,
-                    inputs, settings->hidden);
+    TRY(check_positive(inputs, "inputs"));
+    TRY(check_positive(settings->hidden, "hidden units"));
     TRY(check_shape(
         &REEL_SHAPE(cell_gates(settings->family->kind), settings->hidden, settings->hidden)));
     if (config->layers < 1 || config->layers > MAX_LAYERS)

@@ -6,7 +6,6 @@
 #include "tensor/transfer.h"
 
 #include <inttypes.h>
-#include <reel/create.h>
 #include <reel/reduce.h>
 #include <reel/shape.h>
 #include <reel/tensor.h>
@@ -24,7 +23,9 @@ static reel_status check_config(const reel_cross_entropy_config *config) {
                 config->label_smoothing);
 }
 
-static reel_status check_labels(const reel_shape *logits, const reel_shape *labels) {
+reel_status check_labelled(const reel_cross_entropy_config *config, const reel_shape *logits,
+                           const reel_shape *labels) {
+    TRY(check_config(config));
     TRY(check_logits(logits));
     reel_shape expected = REEL_SHAPE(logits->size[0]);
     for (int axis = 2; axis < logits->rank; axis++)
@@ -58,8 +59,7 @@ static reel_status entropy_forward(Call *call) {
     const Array *logits = &call->operands[LOGITS].array, *labels = &call->operands[LABELS].array;
     const Array *weight = &call->operands[CLASS_WEIGHT].array;
     Array *divisor = &call->extras[0];
-    TRY(check_config(config));
-    TRY(check_labels(&logits->shape, &labels->shape));
+    TRY(check_labelled(config, &logits->shape, &labels->shape));
     TRY(check_per_channel(weight, "the class weight", logits->shape.size[1]));
     for (size_t i = LOGITS; i <= CLASS_WEIGHT; i++) {
         call->operands[i].keep = true;
@@ -107,8 +107,9 @@ static reel_tensor scaled_target(const Backward *pass, const reel_shape *per_row
     const int64_t classes = pass->operands[LOGITS].shape.size[1];
     const reel_dtype wide = reel_tensor_dtype(pass->extras[0]);
     const reel_tensor labels = reel_reshape(tape, pass->operands[LABELS].value, *per_row);
-    const reel_tensor numbers =
-        along_channels(tape, count_up(tape, classes, pass->context->device), per_row->rank);
+    const reel_tensor numbers = along_channels(
+        tape, reel_arange(tape, 0, (double)classes, 1, REEL_INT64, pass->context->device),
+        per_row->rank);
     reel_tensor t = reel_cast(tape, reel_compare(tape, labels, REEL_EQUAL, numbers), wide);
     // Only an ignored label can fail to be a class, or be one and not count.
     reel_tensor counted = reel_sum(tape, t, REEL_AXES(1), true);

@@ -1,8 +1,7 @@
 // Recurrent cells along a sequence: the forward pass, and the views of it that callers get.
 #include "ops/recurrent.h"
 
-#include "ops/channels.h"
-#include "ops/loss.h"
+#include "ops/index.h"
 #include "tensor/transfer.h"
 
 #include <inttypes.h>
@@ -129,6 +128,11 @@ static reel_status recurrent_forward(Call *call) {
         operands[i].keep = i != RECURRENT_HIDDEN; // the output has a copy
     }
     call->keep_output = true;
+    static const IndexNames names = {"recurrent", "the length",
+                                     .fault = "is negative, or more than the number of steps"};
+    if (operands[RECURRENT_LENGTHS].array.storage)
+        TRY(call_check_indices(call, RECURRENT_LENGTHS, &names,
+                               operands[RECURRENT_X].array.shape.size[0] + 1));
     TRY(allocate(call));
 
     const Recurrence r = arguments_of(call);
@@ -209,8 +213,8 @@ static reel_tensor without_padding(reel_tape tape, reel_tensor x, reel_tensor le
     if (!lengths.id || id_is_failed(x.id)) return x;
     const int64_t steps = reel_tensor_shape(x).size[0], batch = reel_tensor_shape(x).size[1];
     const reel_device device = reel_tensor_device(x);
-    const reel_tensor times =
-        reel_reshape(tape, count_up(tape, steps, device), REEL_SHAPE(steps, 1, 1));
+    const reel_tensor times = reel_reshape(
+        tape, reel_arange(tape, 0, (double)steps, 1, REEL_INT64, device), REEL_SHAPE(steps, 1, 1));
     const reel_tensor ends = reel_reshape(tape, lengths, REEL_SHAPE(batch, 1));
     const reel_tensor within = reel_compare(tape, times, REEL_LESS, ends);
     return reel_where(tape, within, x,

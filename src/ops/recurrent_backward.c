@@ -119,18 +119,11 @@ static reel_status fused_gradients(Backward *pass, const Recurrence *r, Gradient
     reel_where(tape, reel_compare_scalar(tape, v, REEL_LESS_EQUAL, 0), b, a)
 #include "tensor/cells.inc"
 
-// Cuts x [count * size, ...] into parts along an axis. A slice's gradient is as large as what was
-// sliced, so halving keeps the next backward pass from growing with the square of the count.
+// Cuts x into `count` parts of that size along an axis.
 static void cut(reel_tape tape, reel_tensor x, int axis, int64_t size, int64_t count,
                 reel_tensor *parts) {
-    if (count == 1) {
-        *parts = x;
-        return;
-    }
-    const int64_t half = count / 2;
-    cut(tape, reel_slice(tape, x, axis, 0, half * size, 1), axis, size, half, parts);
-    cut(tape, reel_slice(tape, x, axis, half * size, REEL_END, 1), axis, size, count - half,
-        parts + half);
+    for (int64_t i = 0; i < count; i++)
+        parts[i] = reel_slice(tape, x, axis, i * size, (i + 1) * size, 1);
 }
 
 // What the way back needs of a step. Each is [1, batch, units].

@@ -10,6 +10,7 @@
 // fault is reported later.
 typedef struct IndexNames {
     const char *operation, *item, *unit;
+    const char *fault; // if set, in place of the range: "the label at position 2 is the blank"
 } IndexNames;
 
 // Ties `whole` [outer, length, inner] to `part` [outer, count, inner], both dense. An index that is
