@@ -1,4 +1,5 @@
 // Data sets in HDF5 files.
+#include "core/memory.h"
 #include "io/foreign.h"
 #include "support/batches.h"
 #include "tensor/types.h"
@@ -156,6 +157,20 @@ START_TEST(a_file_that_shrinks_under_a_stream_fails_the_batch) {
 }
 END_TEST
 
+START_TEST(any_allocation_may_fail) {
+    put_array(PATH, "x", H5T_STD_U8LE, REEL_SHAPE(SIZE), DOUBLES(1, 2, 3), true);
+    put_floats("y", REEL_SHAPE(SIZE), DOUBLES(2, 0, 1));
+    for (int64_t n = 1;; n++) {
+        memory_fail_after(n);
+        const reel_dataset dataset = training_set(NULL);
+        const bool met_failure = memory_fail_after(0) == 0;
+        ASSERT_FAILS(reel_check(dataset), met_failure ? REEL_ERROR_MEMORY : REEL_OK, "");
+        reel_dataset_free(dataset);
+        if (!met_failure) break;
+    }
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_loop_test(tests, pictures_are_the_same_however_they_are_stored, 0, 8);
@@ -163,4 +178,5 @@ TESTS {
     tcase_add_loop_test(tests, splits_are_found_by_their_usual_names, 0, 3);
     tcase_add_test(tests, what_is_unclear_is_an_error_that_an_option_settles);
     tcase_add_loop_test(tests, a_file_that_shrinks_under_a_stream_fails_the_batch, 0, 2);
+    tcase_add_test(tests, any_allocation_may_fail);
 }
