@@ -98,9 +98,10 @@ static void cut_out(int64_t side, uint64_t key, const Raster *picture) {
 }
 
 // `room` holds a sample of the source. A target that is no mask goes straight to its row.
-static reel_status make_sample(const Augment *augment, Context *cpu, uint64_t key, int64_t index,
+static reel_status make_sample(const Dataset *dataset, Context *cpu, uint64_t key, int64_t index,
                                const Array room[MAX_FIELDS], const Array row[MAX_FIELDS]) {
-    const Dataset *source = augment->dataset.source;
+    const Augment *augment = (const Augment *)dataset;
+    const Dataset *source = dataset->source;
     const Array *input = &row[FIELD_INPUT], *target = &row[FIELD_TARGET];
     const bool masked = augment->config.mask && target->storage;
     Array read[MAX_FIELDS] = {[FIELD_TARGET] = masked ? room[FIELD_TARGET] : *target};
@@ -108,7 +109,7 @@ static reel_status make_sample(const Augment *augment, Context *cpu, uint64_t ke
     if (read[FIELD_INPUT].storage || target->storage)
         TRY(source->gather(source, cpu, key, &index, read));
 
-    key = dataset_sample_key(&augment->dataset, key, index);
+    key = dataset_sample_key(dataset, key, index);
     if (masked) TRY(place_mask(augment, cpu, key, &read[FIELD_TARGET], target));
     if (!input->storage) return REEL_OK;
     TRY(augment->from_file ? place_file(augment, key, index, input)
@@ -121,15 +122,7 @@ static reel_status make_sample(const Augment *augment, Context *cpu, uint64_t ke
 
 static reel_status gather(const Dataset *dataset, Context *cpu, uint64_t key,
                           const int64_t *indices, const Array batch[MAX_FIELDS]) {
-    Array room[MAX_FIELDS] = {0};
-    reel_status status = dataset_batches_new(dataset->source, cpu, 1, room);
-    for (int64_t i = 0; i < batch_count(batch) && !status; i++) {
-        Array row[MAX_FIELDS];
-        batch_rows(batch, i, 1, row);
-        status = make_sample((const Augment *)dataset, cpu, key, indices[i], room, row);
-    }
-    batch_release(room);
-    return status;
+    return dataset_gather_each(dataset, cpu, key, indices, batch, make_sample, 1);
 }
 
 // ---- Checking the config

@@ -45,6 +45,20 @@ void *dataset_derive(const ObjectType *type, size_t bytes, Dataset *source, Gath
     return dataset;
 }
 
+reel_status dataset_gather_each(const Dataset *dataset, Context *cpu, uint64_t key,
+                                const int64_t *indices, const Array batch[MAX_FIELDS],
+                                SampleFunction make, int64_t reads) {
+    Array room[MAX_FIELDS] = {0};
+    reel_status status = dataset_batches_new(dataset->source, cpu, reads, room);
+    for (int64_t i = 0; i < batch_count(batch) && !status; i++) {
+        Array row[MAX_FIELDS];
+        batch_rows(batch, i, 1, row);
+        status = make(dataset, cpu, key, indices[i], room, row);
+    }
+    batch_release(room);
+    return status;
+}
+
 uint64_t dataset_sample_key(const Dataset *dataset, uint64_t key, int64_t index) {
     return random_derive(random_derive(key, (uint64_t)dataset->depth), (uint64_t)index);
 }

@@ -66,6 +66,14 @@ void *dataset_derive(const ObjectType *type, size_t bytes, Dataset *source, Gath
 // The `destroy` of one that holds nothing else.
 void dataset_destroy_object(Object *object);
 
+// The gather of one that makes a row at a time, with `room` for `reads` samples of its source.
+typedef reel_status (*SampleFunction)(const Dataset *dataset, Context *cpu, uint64_t key,
+                                      int64_t index, const Array room[MAX_FIELDS],
+                                      const Array row[MAX_FIELDS]);
+reel_status dataset_gather_each(const Dataset *dataset, Context *cpu, uint64_t key,
+                                const int64_t *indices, const Array batch[MAX_FIELDS],
+                                SampleFunction make, int64_t reads);
+
 // The key for one sample's random numbers, unrelated to those of the data sets below.
 uint64_t dataset_sample_key(const Dataset *dataset, uint64_t key, int64_t index);
 

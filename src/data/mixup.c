@@ -55,12 +55,12 @@ static reel_status blend_labels(const Array *pair, const int64_t indices[2], flo
     return REEL_OK;
 }
 
-static reel_status mix(const Mixup *mixup, Context *cpu, uint64_t key, int64_t index,
+static reel_status mix(const Dataset *dataset, Context *cpu, uint64_t key, int64_t index,
                        const Array pair[MAX_FIELDS], const Array row[MAX_FIELDS]) {
-    const Dataset *source = mixup->dataset.source;
-    const uint64_t own = dataset_sample_key(&mixup->dataset, key, index);
+    const Dataset *source = dataset->source;
+    const uint64_t own = dataset_sample_key(dataset, key, index);
     const int64_t indices[] = {index, random_below(own, 0, source->size)};
-    const float weight = draw_weight(own, mixup->alpha);
+    const float weight = draw_weight(own, ((const Mixup *)dataset)->alpha);
     TRY(source->gather(source, cpu, key, indices, pair));
     for (int field = 0; field < MAX_FIELDS; field++) {
         if (!row[field].storage) continue;
@@ -74,15 +74,7 @@ static reel_status mix(const Mixup *mixup, Context *cpu, uint64_t key, int64_t i
 
 static reel_status gather(const Dataset *dataset, Context *cpu, uint64_t key,
                           const int64_t *indices, const Array batch[MAX_FIELDS]) {
-    Array pair[MAX_FIELDS] = {0};
-    reel_status status = dataset_batches_new(dataset->source, cpu, 2, pair);
-    for (int64_t i = 0; i < batch_count(batch) && !status; i++) {
-        Array row[MAX_FIELDS];
-        batch_rows(batch, i, 1, row);
-        status = mix((const Mixup *)dataset, cpu, key, indices[i], pair, row);
-    }
-    batch_release(pair);
-    return status;
+    return dataset_gather_each(dataset, cpu, key, indices, batch, mix, 2);
 }
 
 static reel_status find_target(const Dataset *source, Field *target, int64_t *classes) {
