@@ -1,7 +1,9 @@
-// Trains a small classifier on MNIST-like images. The training loop is in common/training.c.
+// Trains a small classifier on MNIST-like images, in a loop written by hand.
+#include "common/checkpoint.h"
 #include "common/images.h"
 #include "common/training.h"
 
+#include <reel/progress.h>
 #include <reel/reel.h>
 #include <string.h>
 
@@ -32,6 +34,60 @@ static reel_module convnet(const Images *images) {
     // clang-format on
 }
 
+typedef struct {
+    reel_module model;
+    reel_optimizer optimizer;
+} Learner;
+
+// One step, from images and labels to the loss. A GPU records it once and replays it as a graph.
+// A failed operation fails whatever uses its result, so the forward pass needs no checks.
+static reel_status learn(reel_tape tape, const reel_tensor *batch, reel_tensor *loss, void *user) {
+    const Learner *learner = user;
+    reel_tensor logits = reel_forward(tape, learner->model, batch[0]);
+    *loss = reel_cross_entropy(tape, logits, batch[1], NULL);
+    const reel_status status = reel_backward(tape, *loss);
+    return status ? status : reel_optimizer_step(learner->optimizer, tape);
+}
+
+static void train(Learner *learner, reel_loader loader, const Options *options) {
+    must(reel_check(loader));
+    const int64_t epoch_steps = reel_loader_batches(loader);
+    int64_t step = 0, last_step = options->epochs * epoch_steps;
+    if (last_step > options->max_steps) last_step = options->max_steps;
+    const reel_tape_config settings = tape_config(options);
+    reel_tape tape = reel_tape_new(REEL_TRAIN, &settings);
+    reel_step learning = reel_step_new(learn, learner, 2, 1, NULL);
+
+    // Everything that the next step depends on. One list serves for loading and for saving.
+    const reel_entry state[] = {
+        reel_module_entry("model", learner->model),
+        reel_optimizer_entry("optimizer", learner->optimizer),
+        reel_loader_entry("loader", loader),
+        reel_tape_entry("random", tape),
+        reel_int_entry("step", &step),
+    };
+    const size_t count = REEL_COUNT(state);
+    if (options->checkpoint) open_checkpoint(options->checkpoint, options->resume, state, count);
+
+    const reel_progress_config span = {.first_step = step, .last_step = last_step};
+    reel_progress progress = reel_progress_new(stdout, options->epochs, epoch_steps, &span);
+    while (step < last_step) {
+        reel_batch batch;
+        if (!reel_loader_next(loader, tape, &batch)) continue; // an epoch has ended
+        const reel_tensor inputs[] = {batch.input, batch.target};
+        reel_tensor loss;
+        must(reel_step_run(learning, tape, inputs, 2, &loss, 1));
+        must(reel_progress_step(progress, loss));
+        reel_tape_reset(tape);
+        if (++step < last_step && options->save_every && step % options->save_every == 0)
+            must(reel_checkpoint_save(options->checkpoint, state, count));
+    }
+    if (options->checkpoint) must(reel_checkpoint_save(options->checkpoint, state, count));
+    reel_progress_free(progress);
+    reel_step_free(learning);
+    reel_tape_free(tape);
+}
+
 int main(int argc, char **argv) {
     const char *name = "mlp";
     const Flag model_flag = {
@@ -57,7 +113,7 @@ int main(int argc, char **argv) {
     reel_loader loader = reel_loader_new(images.train, options.batch, &order);
     reel_optimizer adam = reel_adam_new(model, 1e-3, NULL);
 
-    train(&(Training){model, loader, adam}, &options);
+    train(&(Learner){model, adam}, loader, &options);
     printf("test accuracy %.4f\n", accuracy(model, images.test, &options));
 
     reel_optimizer_free(adam);

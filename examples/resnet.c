@@ -1,8 +1,32 @@
-// Trains a residual network on MNIST-like images. The training loop is in common/training.c.
+// Trains a residual network with reel_fit(), on CIFAR-10 or MNIST-like images.
 #include "common/images.h"
 #include "common/training.h"
 
+#include <reel/augment.h>
+#include <reel/fit.h>
 #include <reel/reel.h>
+
+// The standard recipe for CIFAR-10 (He et al., 2016), with that set's statistics.
+static void augment(Images *images) {
+    const reel_augment_config test = {.mean = {0.4914, 0.4822, 0.4465},
+                                      .std = {0.247, 0.2435, 0.2616}};
+    reel_augment_config train = test;
+    train.crop = REEL_CROP_RANDOM;
+    train.padding = 4;
+    train.flip = true;
+    const Images plain = *images;
+    images->train = reel_dataset_augment(plain.train, &train);
+    images->test = reel_dataset_augment(plain.test, &test);
+    free_images(&plain);
+    printf("colour images: normalising, and training on random crops and flips\n");
+}
+
+// For --max-steps 0, which tests a checkpoint: to reel_fit(), a limit of zero is none.
+static reel_status stop_at_once(reel_fit_report *report, void *user) {
+    (void)user;
+    report->stop = true;
+    return REEL_OK;
+}
 
 int main(int argc, char **argv) {
     int64_t depth = 20;
@@ -17,7 +41,8 @@ int main(int argc, char **argv) {
     Options options = parse_options(argc, argv, "Trains a residual network.", depth_flag);
     if (!options.batch) options.batch = 128;
     const uint64_t seed = (uint64_t)options.seed;
-    const Images images = read_images(options.data);
+    Images images = read_images(options.data);
+    if (images.channels == 3) augment(&images);
 
     const reel_resnet_config input = {.channels = images.channels};
     reel_module model = reel_resnet_new((int)depth, images.classes, &input);
@@ -39,8 +64,21 @@ int main(int argc, char **argv) {
     reel_optimizer sgd = reel_sgd_new(model, 0.1, &nesterov);
     const int64_t steps = options.epochs * reel_loader_batches(loader);
     reel_schedule one_cycle = reel_one_cycle_schedule_new(sgd, steps, NULL);
+    must(reel_schedule_allow_changes(one_cycle)); // so that a run can resume with more --epochs
 
-    train(&(Training){model, loader, sgd, one_cycle}, &options);
+    const reel_tape_config tape = tape_config(&options);
+    const reel_fit_config fit = {
+        .epochs = options.epochs,
+        .max_steps = options.max_steps,
+        .callback = options.max_steps ? NULL : stop_at_once,
+        .tape = &tape,
+        .schedule = one_cycle,
+        .resume = options.resume,
+        .checkpoint = options.checkpoint,
+        .save_every = options.save_every,
+        .progress = stdout,
+    };
+    must(reel_fit(model, sgd, loader, &fit, NULL));
     printf("test accuracy %.4f\n", accuracy(model, images.test, &options));
 
     reel_schedule_free(one_cycle);

@@ -139,6 +139,33 @@ START_TEST(a_last_batch_of_one_does_not_break_batch_norm) {
 }
 END_TEST
 
+// CIFAR-10's files, with two records of noise in each.
+static void write_cifar(void) {
+    enum { RECORD = 1 + 3 * 32 * 32 };
+    uint8_t records[2 * RECORD];
+    for (int file = 0; file <= 5; file++) {
+        Draws draws = {.key = (uint64_t)file};
+        for (int i = 0; i < 2 * RECORD; i++)
+            records[i] = (uint8_t)draw_between(&draws, 0, i % RECORD ? 255 : 9);
+        char path[40] = "cifar/test_batch.bin";
+        if (file) snprintf(path, sizeof path, "cifar/data_batch_%d.bin", file);
+        write_bytes(path, records, sizeof records);
+    }
+}
+
+START_TEST(cifar_is_augmented_and_still_resumes_exactly) {
+    write_cifar();
+    const char *run = "resnet --data cifar --batch 4 --epochs 1 --resume --checkpoint";
+    assert_says(run_program("%s whole.h5 --threads 1", run), "random crops and flips");
+    assert_says(run_program("%s cut.h5 --max-steps 1", run), "step 1 ");
+    const Outcome tested = run_program("%s cut.h5 --max-steps 0", run);
+    assert_says(tested, "resuming from cut.h5\ntest accuracy");
+    assert_says(run_program("%s cut.h5", run), "step 3 ");
+    ck_assert(files_are_equal("cut.h5", "whole.h5"));
+    assert_says(run_program("%s cut.h5 --epochs 2 --max-steps 4", run), "epoch 2/2  step 4 ");
+}
+END_TEST
+
 START_TEST(unusable_data_and_depths_are_refused) {
     assert_refuses(train("resnet", "--depth 21"), "21");
     write_split("t10k", 12, WIDTH + 1);
@@ -161,5 +188,6 @@ TESTS {
     tcase_add_test(tests, a_checkpoint_that_does_not_fit_is_left_alone);
     tcase_add_test(tests, an_unwritable_checkpoint_is_found_before_training);
     tcase_add_test(tests, a_last_batch_of_one_does_not_break_batch_norm);
+    tcase_add_test(tests, cifar_is_augmented_and_still_resumes_exactly);
     tcase_add_test(tests, unusable_data_and_depths_are_refused);
 }
