@@ -61,8 +61,8 @@ static reel_status set_up(Run *run, const ModuleCall *call) {
     for (size_t i = 0; i < program->slots.count; i++) {
         const Slot *slot = &program->slots.items[i];
         if (slot->host)
-            run->values[i] = (Datum){run->values[i].tensor, slot->host, run_dtype(run, slot->dtype),
-                                     slot->shape};
+            run->values[i] = (Datum){run->values[i].tensor, slot->host,
+                                     run_dtype(run, (SlotId)i, slot->dtype), slot->shape};
     }
     return REEL_OK;
 }

@@ -41,7 +41,7 @@ static reel_status find_holder(Module *root, char *path, Module **holder, const 
 // A slash becomes an underscore. Where that gives no free path, so does a dot, and a number
 // follows.
 static reel_status place_tensor(Module *root, Slot *slot, size_t number, Tensor *tensor) {
-    for (bool plain = true;; plain = false, number += MAX_CONSTANTS) {
+    for (bool plain = true;; plain = false, number++) {
         memory_free(slot->path);
         slot->path =
             plain ? memory_copy_text(slot->name) : memory_format("%s_%zu", slot->name, number);

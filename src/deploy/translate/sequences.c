@@ -100,7 +100,7 @@ ValueId translate_recurrent(const Traced *t) {
     ValueId *slots = ALLOCATE(ValueId, count);
     if (!slots) return FAILED_VALUE;
     ValueId state[] = {t->in[RECURRENT_HIDDEN], t->in[RECURRENT_CELL]};
-    for (int i = HIDDEN; i <= MEMORY; i++) {
+    for (int i = HIDDEN; i <= (attributes->kind == CELL_LSTM ? MEMORY : HIDDEN); i++) {
         if (state[i] == NO_VALUE) state[i] = graph_add_full(graph, value_dtype(graph, x), &one, 0);
     }
     const ValueId shares =

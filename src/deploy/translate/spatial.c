@@ -192,3 +192,22 @@ ValueId translate_remap(const Traced *t) {
     }
     return x;
 }
+
+// The deep tensor is [batch, channels, fine..., coarse...], and the wide one pairs each coarse axis
+// with its fine one.
+ValueId translate_shuffle(const Traced *t) {
+    const Shuffle *shuffle = t->attributes;
+    const reel_shape given = value_shape(t->graph, t->in[0]);
+    const reel_shape *wide = shuffle->inverse ? &given : &t->shape;
+    const int axes = given.rank - 2;
+    reel_shape split = {given.rank + axes, {wide->size[0], wide->size[1]}};
+    reel_axes order = {split.rank, {0, 1}};
+    for (int i = 0; i < 2 * axes; i++) {
+        const int in_wide = 2 + i, in_deep = 2 + i / 2 + (i % 2 ? 0 : axes);
+        const int from = shuffle->inverse ? in_wide : in_deep;
+        split.size[from] = i % 2 ? shuffle->factor : wide->size[2 + i / 2] / shuffle->factor;
+        order.axis[shuffle->inverse ? in_deep : in_wide] = from;
+    }
+    const ValueId x = build_reshape(t->graph, t->in[0], split);
+    return build_reshape(t->graph, build_transpose(t->graph, x, order), t->shape);
+}

@@ -183,6 +183,8 @@ static const struct {
     {"flip", translate_remap},
     {"pad", translate_remap},
     {"upsample", translate_remap},
+    {"pixel_shuffle", translate_shuffle},
+    {"pixel_unshuffle", translate_shuffle},
     {"batch_norm", translate_batch_norm},
     {"layer_norm", translate_sample_norm},
     {"rms_norm", translate_sample_norm},

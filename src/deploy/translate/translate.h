@@ -26,6 +26,7 @@ ValueId translate_conv(const Traced *traced);
 ValueId translate_conv_transpose(const Traced *traced);
 ValueId translate_pool(const Traced *traced);
 ValueId translate_remap(const Traced *traced);
+ValueId translate_shuffle(const Traced *traced);
 
 ValueId translate_batch_norm(const Traced *traced);
 ValueId translate_sample_norm(const Traced *traced);

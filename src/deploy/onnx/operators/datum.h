@@ -32,9 +32,10 @@ typedef struct {
 // Zeroed memory that lasts as long as the run; or NULL with an error.
 void *run_allocate(Run *run, size_t count, size_t item_bytes);
 
-// What one of the file's dtypes is in this run.
-static inline reel_dtype run_dtype(const Run *run, reel_dtype dtype) {
-    return dtype == run->real_in_file ? run->real : dtype;
+// What one of the file's dtypes is in this run. Casting the module leaves shape arithmetic alone.
+static inline reel_dtype run_dtype(const Run *run, SlotId slot, reel_dtype dtype) {
+    const bool is_data = slot != NO_SLOT && run->program->slots.items[slot].is_data;
+    return is_data && dtype == run->real_in_file ? run->real : dtype;
 }
 
 static inline bool datum_failed(const Datum *datum) {

@@ -207,7 +207,7 @@ static reel_status give_as(Run *run, reel_dtype dtype) {
 }
 
 static reel_status cast(Run *run) {
-    return give_as(run, run_dtype(run, dtype_from_onnx(integer_attribute(run, "to", 0))));
+    return give_as(run, output_dtype(run, dtype_from_onnx(integer_attribute(run, "to", 0))));
 }
 
 static reel_status check_cast(const Program *program, const Instruction *instruction) {

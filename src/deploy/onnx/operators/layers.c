@@ -125,7 +125,7 @@ static reel_status layer_norm(Run *run) {
     if (!fused && bias.id) y = reel_add(tape, y, bias);
     TRY(give_tensor(run, y));
     if (variant(run) || run->instruction->node->n_outputs == 1) return REEL_OK;
-    const reel_tensor wide = reel_cast(tape, given, run_dtype(run, REEL_FLOAT32));
+    const reel_tensor wide = reel_cast(tape, given, output_dtype(run, REEL_FLOAT32));
     const reel_tensor variance = reel_variance(tape, wide, 0, axes, true);
     TRY(give_at(run, 1, datum_of(reel_mean(tape, wide, axes, true))));
     return give_at(run, 2, datum_of(reel_rsqrt(tape, reel_add_scalar(tape, variance, config.eps))));

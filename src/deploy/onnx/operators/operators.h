@@ -81,6 +81,10 @@ static inline int variant(const Run *run) {
     return run->instruction->op->variant;
 }
 
+static inline reel_dtype output_dtype(const Run *run, reel_dtype in_file) {
+    return run_dtype(run, run->instruction->outputs[0], in_file);
+}
+
 // Sets an output if the node has it, or raises the failure that the datum carries.
 reel_status give_at(Run *run, size_t index, Datum result);
 

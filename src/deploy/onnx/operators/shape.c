@@ -29,7 +29,7 @@ static reel_status size_of(Run *run) {
 // A Constant that holds a tensor is no instruction: see constant_of().
 static reel_status constant(Run *run) {
     const Onnx__Attribute *value = run->instruction->node->attributes[0];
-    const reel_dtype real = run_dtype(run, REEL_FLOAT32);
+    const reel_dtype real = output_dtype(run, REEL_FLOAT32);
     if (value->type == ATTRIBUTE_REAL) return give(run, datum_scalar(run, real, value->real));
     if (value->type == ATTRIBUTE_INTEGER)
         return give(run, datum_scalar(run, REEL_INT64, (double)value->integer));
@@ -57,13 +57,12 @@ static reel_status constant_of_shape(Run *run) {
     TRY(read_setting(run, 0, NULL, &sizes));
     TRY(read_shape(&sizes, &shape));
     const SlotId fill = run->instruction->fill;
-    const Datum value =
-        fill == NO_SLOT ? (Datum){.dtype = run_dtype(run, REEL_FLOAT32)} : run->values[fill];
+    const Datum value = fill == NO_SLOT ? (Datum){.dtype = REEL_FLOAT32} : run->values[fill];
     if (value.host && datum_count(&value) == 1)
         number = *value.host;
     else if (fill != NO_SLOT)
         return fail(REEL_ERROR_SHAPE, "the value is %s, not one number", SHAPE_TEXT(&value.shape));
-    return give(run, datum_full(run, value.dtype, shape, number));
+    return give(run, datum_full(run, output_dtype(run, value.dtype), shape, number));
 }
 
 static reel_status range(Run *run) {
@@ -80,7 +79,7 @@ static reel_status range(Run *run) {
         datum_new(run, REEL_FLOAT64, REEL_SHAPE((int64_t)fmax(count, 0)), &numbers);
     for (int64_t i = 0; numbers && i < datum_count(&result); i++)
         numbers[i] = start + (double)i * delta;
-    return give(run, datum_cast(run, result, input(run, 0).dtype));
+    return give(run, datum_cast(run, result, output_dtype(run, input(run, 0).dtype)));
 }
 
 // ---- Reshaping
