@@ -112,7 +112,7 @@ class Multihead(nn.MultiheadAttention):
 
     causal = False
 
-    def forward(self, q: Tensor, **more: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, q: Tensor, **more: Tensor) -> Tensor:
         k = more.get("k", q)
         total = additive(q, k, self.causal, more.get("mask"), more.get("bias"))
         padding = more["padding"].logical_not().double().log() if "padding" in more else None

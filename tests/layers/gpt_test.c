@@ -105,7 +105,8 @@ static uint64_t hash_after_training(reel_precision precision, bool uncaptured) {
 }
 
 START_TEST(it_learns_alike_in_a_captured_step) {
-    ck_assert_uint_eq(hash_after_training(_i, false), hash_after_training(_i, true));
+    const reel_precision precision = (reel_precision)_i;
+    ck_assert_uint_eq(hash_after_training(precision, false), hash_after_training(precision, true));
 }
 END_TEST
 
