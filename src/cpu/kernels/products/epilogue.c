@@ -20,7 +20,7 @@ typedef struct {
         real *out = host(job->out);                                                                \
         const int64_t first = chunk * job->rows_each * job->channels;                              \
         const int64_t end = min64((chunk + 1) * job->rows_each, job->rows) * job->channels;        \
-        for (int64_t row = first; row < end; row += job->channels) {                               \
+        for (int64_t row = first; (scale || bias) && row < end; row += job->channels) {            \
             for (int64_t c = 0; scale && c < job->channels; c++) out[row + c] *= scale[c];         \
             for (int64_t c = 0; bias && c < job->channels; c++) out[row + c] += bias[c];           \
         }                                                                                          \
