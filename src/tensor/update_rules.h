@@ -125,6 +125,9 @@ typedef struct {
 } UpdateFactors;
 #undef UPDATE_FIELD
 
+// C and C++ have no short way of zeroing a struct that both take without a warning.
+#define UPDATE_ZERO(name) 0,
+
 // NAdam keeps the product of a parameter's momenta so far. A step reads one of two places and
 // writes the other, so that any number of a GPU's blocks can do both at once.
 enum { MOMENTUM_PRODUCTS = 2 };
@@ -157,7 +160,7 @@ SHARED_INLINE void radam_factors(UpdateFactors *factors, double step) {
 SHARED_INLINE UpdateFactors update_factors(UpdateRule rule, const UpdateRates *rates, int64_t step,
                                            double *products) {
     const double steps = (double)step;
-    UpdateFactors factors = {0};
+    UpdateFactors factors = {UPDATE_FACTORS(UPDATE_ZERO)};
     if (rule.kind == UPDATE_AVERAGE) {
         factors.rate = step > 1 ? fmax(1 - rule.beta2, rule.start / (rule.start + steps - 1)) : 1;
         return factors;
