@@ -29,7 +29,7 @@ typedef struct Hdf5Reader Hdf5Reader;
 
 // Lists a file, whose descriptor must outlast the reader. The caller closes the reader and frees
 // the listing, on failure too.
-reel_status hdf5_reader_open(int descriptor, size_t bytes, OpenOptions options, Hdf5Reader **reader,
+reel_status hdf5_reader_open(int descriptor, size_t bytes, OpenOptions options, Hdf5Reader **made,
                              Listing *listing, reel_archive_format *format);
 void hdf5_reader_close(Hdf5Reader *reader); // takes NULL
 

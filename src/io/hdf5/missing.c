@@ -1,8 +1,8 @@
 #include "io/hdf5/format.h"
 
-reel_status hdf5_reader_open(int descriptor, size_t bytes, OpenOptions options, Hdf5Reader **reader,
+reel_status hdf5_reader_open(int descriptor, size_t bytes, OpenOptions options, Hdf5Reader **made,
                              Listing *listing, reel_archive_format *format) {
-    (void)descriptor, (void)bytes, (void)options, (void)reader, (void)listing, (void)format;
+    (void)descriptor, (void)bytes, (void)options, (void)made, (void)listing, (void)format;
     return fail_missing_part("REEL_HDF5", "reading checkpoints and other HDF5 files");
 }
 
