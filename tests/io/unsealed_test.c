@@ -92,7 +92,8 @@ START_TEST(an_edited_checkpoint_is_imported_only_on_purpose) {
     ASSERT_OK(reel_checkpoint_load("run.h5", entries, 2, &(reel_load_config){.unsealed = true}));
     ck_assert(step == 5 && strcmp(note, "after") == 0);
 
-    step = note[0] = 0;
+    step = 0;
+    note[0] = 0;
     ASSERT_OK(reel_checkpoint_reseal("run.h5", "run.h5"));
     ASSERT_OK(reel_checkpoint_load("run.h5", entries, 2, NULL));
     ck_assert(step == 5 && strcmp(note, "after") == 0);

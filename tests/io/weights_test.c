@@ -48,8 +48,10 @@ static bool same_at(const char *path) {
 
 static void assert_report(reel_weights_report report, int64_t loaded, int64_t missing,
                           int64_t unexpected, int64_t mismatched) {
-    const reel_weights_report wanted = {loaded, missing, unexpected, mismatched};
-    ck_assert_mem_eq(&report, &wanted, sizeof report);
+    ck_assert_int_eq(report.loaded, loaded);
+    ck_assert_int_eq(report.missing, missing);
+    ck_assert_int_eq(report.unexpected, unexpected);
+    ck_assert_int_eq(report.mismatched, mismatched);
 }
 
 START_TEST(weights_come_back_whatever_the_file_is_called) {
