@@ -25,14 +25,12 @@ file(GENERATE OUTPUT suites.inc CONTENT "${suites}")
 add_executable(reel-tests ${sources})
 target_include_directories(reel-tests PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(reel-tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
-# Nothing else draws in the tables of kernels that a back end refers to weakly.
-target_link_libraries(reel-tests PRIVATE -Wl,--whole-archive reel_internals -Wl,--no-whole-archive
-                      PkgConfig::CHECK)
+target_link_libraries(reel-tests PRIVATE reel_internals PkgConfig::CHECK)
 if("programs" IN_LIST folders)
   add_dependencies(reel-tests examples reel-replay reel-bench reel-tool)
 endif()
 # Check's macros pass a spare argument to their formats. Tests need not be fast, only quick to build.
-target_compile_options(reel-tests PRIVATE -O1 -Wno-format-extra-args)
+target_compile_options(reel-tests PRIVATE -O0 -Wno-format-extra-args)
 
 list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)

@@ -6,7 +6,7 @@
 const HostServices *services;
 
 #define TABLE_ENTRY(name) .name = cuda_##name,
-#define DECLARE_FAMILY(type, name) extern const struct type cuda_##name __attribute__((weak));
+#define DECLARE_FAMILY(type, name) extern const struct type cuda_##name;
 #define FAMILY_ENTRY(type, name) .name = &cuda_##name,
 KERNEL_FAMILIES(DECLARE_FAMILY)
 

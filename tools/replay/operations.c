@@ -42,7 +42,7 @@ reel_tensor run_operation(Case *c) {
 #define FAMILY_TABLE(family) family##_operations,
     const Operation *const families[] = {OPERATION_FAMILIES(FAMILY_TABLE)};
     for (size_t i = 0; i < REEL_COUNT(families); i++) {
-        for (const Operation *op = families[i]; op && op->name; op++) {
+        for (const Operation *op = families[i]; op->name; op++) {
             if (strcmp(op->name, name) == 0) return call(c, op);
         }
     }

@@ -19,7 +19,7 @@ typedef struct {
 // operation.
 #define OPERATION_FAMILIES(F)                                                                      \
     F(core) F(elementwise) F(indexing) F(transformer) F(recurrent) F(losses) F(optimizers) F(layers)
-#define DECLARE_FAMILY(family) extern const Operation family##_operations[] __attribute__((weak));
+#define DECLARE_FAMILY(family) extern const Operation family##_operations[];
 OPERATION_FAMILIES(DECLARE_FAMILY)
 
 // From in/w0, takes a step for each row of in/gradients, and gives the weight.

@@ -6,7 +6,7 @@
 #include "cpu/prepared.h"
 #include "cpu/statistics.h"
 
-#define DECLARE_FAMILY(type, name) extern const struct type VARIANT(name) __attribute__((weak));
+#define DECLARE_FAMILY(type, name) extern const struct type VARIANT(name);
 #define FAMILY_ENTRY(type, name) .name = &VARIANT(name),
 KERNEL_FAMILIES(DECLARE_FAMILY)
 
