@@ -118,7 +118,8 @@ def pool(f: Forms) -> str:
     if "pads" in settings and f.opset >= 10:
         settings["ceil_mode"] = f.random.randint(0, 1)
     if op == "AveragePool":
-        settings["count_include_pad"] = f.random.randint(0, 1)
+        counted = f.random.randint(0, 1)
+        settings["count_include_pad"] = 0 if dilated and settings.get("ceil_mode") else counted
     strides = [f.random.randint(1, size) for size in kernel]
     return f.node(op, x, kernel_shape=kernel, strides=strides, **settings)
 
@@ -139,7 +140,7 @@ def resize(f: Forms) -> str:
     if mode == "cubic":
         settings["exclude_outside"] = f.random.randint(0, 1)
         settings["cubic_coeff_a"] = f.random.choice([-0.5, -0.75])
-    none = np.zeros(0, np.float32) if f.opset < 13 else None
+    none: Operand = np.zeros(0, np.float32) if f.opset < 13 else None
     if mode == "nearest" or f.random.random() < 0.5:
         return f.node("Resize", "plane", none, scales, mode=mode, **settings)
     sizes = np.array([*shape[:2], *f.some(2, 2, 10)], np.int64)

@@ -18,7 +18,7 @@ def block(inputs: int, outputs: int) -> nn.Module:
     )
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc]
     """Goes up in each of the usual ways, and pads or resizes to meet odd sizes."""
 
     def __init__(self) -> None:
@@ -47,7 +47,7 @@ class UNet(nn.Module):
         return x
 
 
-class Rows(nn.Module):
+class Rows(nn.Module):  # type: ignore[misc]
     def forward(self, x: Tensor) -> Tensor:
         return x.view(x.size(0), -1)
 

@@ -90,6 +90,10 @@ static reel_status on_operation(Tracer *tracer, const Operation *operation, cons
     bool dependent = false;
     for (size_t i = 0; i < call->count; i++) dependent |= depends_on_input(trace, &given[i]);
     if (!dependent || reads_only_shapes(operation)) return REEL_OK;
+    if (call->recording) { // on a tape of the module's own; a backward pass would go unseen
+        reel_fail(REEL_ERROR_UNSUPPORTED, "recording for gradients cannot be exported");
+        return refuse(trace);
+    }
     if (map_find(&trace->values, key_of(&call->output))) return REEL_OK;
 
     ValueId *operands = ALLOCATE(ValueId, call->count);

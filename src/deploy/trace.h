@@ -9,8 +9,8 @@
 // a failure, which is put down to `function`.
 //
 // Whatever depends on no input becomes a constant. It is REEL_ERROR_UNSUPPORTED if the module draws
-// random numbers, reads or writes on the host a value that depends on an input, or gives one to an
-// operation that has no translation.
+// random numbers or, with a value that depends on an input, reads or writes it on the host, records
+// it for gradients, or gives it to an operation that has no translation.
 reel_status graph_trace(const char *function, reel_module module, const reel_tensor *inputs,
                         size_t input_count, size_t output_count, Graph *graph);
 

@@ -118,11 +118,26 @@ static reel_status lose(const reel_call *call) {
     return REEL_OK;
 }
 
+static reel_status differentiate(const reel_call *call) {
+    const reel_tape own = reel_tape_new(REEL_TRAIN, NULL);
+    const reel_tensor x = reel_keep(call->inputs[0]);
+    reel_watch(own, x);
+    const reel_status status =
+        reel_backward(own, reel_sum(own, reel_tanh(own, x), REEL_ALL_AXES, false));
+    const reel_tensor slope = status ? REEL_NONE : reel_keep(reel_gradient(own, x));
+    if (!status) call->outputs[0] = reel_detach(call->tape, slope);
+    reel_tensor_free(slope);
+    reel_tensor_free(x);
+    reel_tape_free(own);
+    return status;
+}
+
 static const struct {
     reel_forward_fn forward;
     const char *words;
 } refusals[] = {{branch, "reading a tensor [] that depends on the module's input"},
                 {store, "reading a tensor [3] that depends"},
+                {differentiate, "recording for gradients"},
                 {sample, "drawing random numbers"},
                 {lose, "the operation \"cross_entropy\" cannot be exported"}};
 

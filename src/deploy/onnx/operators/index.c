@@ -71,20 +71,24 @@ static reel_status concat(Run *run) {
 
 // ---- By index
 
-// The axis, and the indices of input 1 with those that count from its end turned around.
+// With those that count from the end of `size` positions turned around.
+static Datum from_start(Run *run, Datum indices, int64_t size) {
+    if (datum_failed(&indices)) return indices;
+    if (indices.dtype != REEL_INT64)
+        return DATUM_FAIL(REEL_ERROR_DTYPE, "the indices are %s, not integers",
+                          reel_dtype_name(indices.dtype));
+    bool negative = !indices.host;
+    for (int64_t i = 0; !negative && i < datum_count(&indices); i++) negative = indices.host[i] < 0;
+    if (!negative) return indices;
+    return datum_where(run, datum_compare_number(run, indices, REEL_LESS, 0),
+                       datum_combine_number(run, indices, BINARY_ADD, (double)size), indices);
+}
+
+// The axis, and the indices along it, which are input 1.
 static reel_status read_indices(Run *run, int *axis, Datum *indices) {
-    const Datum x = input(run, 0), given = input(run, 1);
-    TRY(read_axis(integer_attribute(run, "axis", 0), x.shape.rank, axis));
-    if (given.dtype != REEL_INT64)
-        return fail(REEL_ERROR_DTYPE, "the indices are %s, not integers",
-                    reel_dtype_name(given.dtype));
-    bool negative = !given.host;
-    for (int64_t i = 0; !negative && i < datum_count(&given); i++) negative = given.host[i] < 0;
-    *indices = given;
-    if (negative)
-        *indices = datum_where(
-            run, datum_compare_number(run, given, REEL_LESS, 0),
-            datum_combine_number(run, given, BINARY_ADD, (double)x.shape.size[*axis]), given);
+    const reel_shape shape = input(run, 0).shape;
+    TRY(read_axis(integer_attribute(run, "axis", 0), shape.rank, axis));
+    *indices = from_start(run, input(run, 1), shape.size[*axis]);
     return datum_failed(indices) ? error_raise(indices->tensor.id) : REEL_OK;
 }
 
@@ -110,6 +114,46 @@ static reel_status gather_elements(Run *run) {
     TRY(read_indices(run, &axis, &indices));
     return give_tensor(
         run, reel_gather(run->tape, input_tensor(run, 0), axis, datum_tensor(run, indices)));
+}
+
+// Each tuple of indices becomes one, into the axes that it covers merged. That is -1, and so an
+// error, if any of them is out of range.
+static reel_status gather_tuples(Run *run) {
+    const Datum x = input(run, 0), tuples = input(run, 1);
+    const int last = tuples.shape.rank - 1;
+    const int64_t width = last < 0 ? 0 : tuples.shape.size[last];
+    if (width < 1 || width > x.shape.rank)
+        return fail(REEL_ERROR_SHAPE, "the indices %s do not fit the input %s",
+                    SHAPE_TEXT(&tuples.shape), SHAPE_TEXT(&x.shape));
+    TRY(check_axis_count(last + x.shape.rank - width));
+    reel_shape shape = tuples.shape;
+    shape.rank = last;
+    const reel_shape list = REEL_SHAPE(shape_count(&shape));
+    const Datum none = datum_scalar(run, REEL_INT64, -1);
+    Datum places = datum_scalar(run, REEL_INT64, 0), inside = datum_scalar(run, REEL_BOOL, 1);
+    for (int axis = 0; axis < width; axis++) {
+        const double size = (double)x.shape.size[axis];
+        const Datum column = datum_reshape(run, datum_slice(run, tuples, last, axis, 1, 1), list);
+        const Datum index = from_start(run, column, x.shape.size[axis]);
+        inside = datum_where(run, inside, datum_compare(run, index, REEL_GREATER, none), inside);
+        inside =
+            datum_where(run, inside, datum_compare_number(run, index, REEL_LESS, size), inside);
+        places = datum_combine(run, datum_combine_number(run, places, BINARY_MUL, size), BINARY_ADD,
+                               index);
+    }
+    for (int axis = (int)width; axis < x.shape.rank; axis++)
+        shape.size[shape.rank++] = x.shape.size[axis];
+    const Datum rows = datum_reshape(run, x, as_matrix(&x.shape, (int)width));
+    return give(run,
+                datum_reshape(run, datum_take(run, rows, 0, datum_where(run, inside, places, none)),
+                              shape));
+}
+
+static reel_status check_gather_tuples(const Program *program, const Instruction *instruction) {
+    (void)program;
+    const Onnx__Attribute *batch = find_attribute(instruction->node, "batch_dims");
+    return batch && batch->integer ? fail(REEL_ERROR_UNSUPPORTED, "batch_dims other than 0")
+                                   : REEL_OK;
 }
 
 static reel_status scatter_elements(Run *run) {
@@ -176,6 +220,21 @@ Datum pad_with_number(Run *run, Datum x, const int64_t *before, const int64_t *a
     return x;
 }
 
+// Cropping goes first, unless it reaches into a constant that the other end gains.
+static Datum pad_or_crop(Run *run, Datum x, int axis, int64_t before, int64_t after,
+                         reel_pad_config config) {
+    const int64_t start = max64(-before, 0), size = x.shape.size[axis] + before + after;
+    const int64_t gains[] = {max64(before, 0), max64(after, 0)}, kept = size - gains[0] - gains[1];
+    if (kept >= 0)
+        return pad_axis(run, datum_slice(run, x, axis, start, kept, 1), axis, gains[0], gains[1],
+                        config);
+    if (size >= 0 && config.mode == REEL_PAD_CONSTANT)
+        return datum_slice(run, pad_axis(run, x, axis, gains[0], gains[1], config), axis, start,
+                           size, 1);
+    return DATUM_FAIL(REEL_ERROR_SHAPE, "it crops more than there is of axis %d of the input %s",
+                      axis, SHAPE_TEXT(&x.shape));
+}
+
 static reel_status pad(Run *run) {
     Datum x = input(run, 0), amounts, listed;
     reel_axes axes;
@@ -192,15 +251,8 @@ static reel_status pad(Run *run) {
     if (!amounts.host || datum_count(&amounts) != 2 * axes.count)
         return fail(REEL_ERROR_SHAPE, "it does not have two pads for each of %d axes", axes.count);
     for (int i = axes.count; i-- > 0 && !datum_failed(&x);) {
-        const int axis = axes.axis[i];
-        const int64_t before = setting_at(&amounts, i),
-                      after = setting_at(&amounts, axes.count + i);
-        const int64_t kept = x.shape.size[axis] + min64(before, 0) + min64(after, 0);
-        if (kept < 0)
-            return fail(REEL_ERROR_SHAPE, "it crops more than there is of axis %d of the input %s",
-                        axis, SHAPE_TEXT(&x.shape));
-        x = datum_slice(run, x, axis, max64(-before, 0), kept, 1);
-        x = pad_axis(run, x, axis, max64(before, 0), max64(after, 0), config);
+        x = pad_or_crop(run, x, axes.axis[i], setting_at(&amounts, i),
+                        setting_at(&amounts, axes.count + i), config);
     }
     return give(run, x);
 }
@@ -213,6 +265,7 @@ const Operator index_operators[] = {
     {"Concat", concat, 1, MANY, ATTRIBUTES(REQUIRED("axis", ATTRIBUTE_INTEGER))},
     {"Gather", gather, 2, 2, ATTRIBUTES(INTEGER("axis"))},
     {"GatherElements", gather_elements, 2, 2, ATTRIBUTES(INTEGER("axis"))},
+    {"GatherND", gather_tuples, 2, 2, ATTRIBUTES(INTEGER("batch_dims")), check_gather_tuples},
     {"ScatterElements", scatter_elements, 3, 3,
      ATTRIBUTES(INTEGER("axis"), {"reduction", ATTRIBUTE_TEXT, "|add|", true})},
     {"Trilu", triangle, 1, 2, SETTINGS_FROM(1), ATTRIBUTES(INTEGER("upper"))},

@@ -20,15 +20,15 @@ static reel_status matmul(Run *run) {
 static reel_status gemm(Run *run) {
     const reel_tape tape = run->tape;
     const Datum a = input(run, 0), b = input(run, 1), c = input(run, 2);
-    if (a.shape.rank != 2 || b.shape.rank != 2)
-        return fail(REEL_ERROR_SHAPE, "%s and %s are not both matrices", SHAPE_TEXT(&a.shape),
-                    SHAPE_TEXT(&b.shape));
+    if (b.shape.rank != 2)
+        return fail(REEL_ERROR_SHAPE, "the second input is %s, not a matrix", SHAPE_TEXT(&b.shape));
     const bool as_weight = integer_attribute(run, "transB", 0);
     const double alpha = real_attribute(run, "alpha", 1), beta = real_attribute(run, "beta", 1);
     const reel_activation activation = {run->instruction->activation};
     reel_tensor x = datum_tensor(run, a), weight = datum_tensor(run, b),
                 bias = datum_tensor(run, c);
-    if (integer_attribute(run, "transA", 0)) x = reel_transpose(tape, x, 0, 1);
+    if (integer_attribute(run, "transA", 0) && a.shape.rank > 1)
+        x = reel_transpose(tape, x, -1, -2);
     if (!as_weight) weight = reel_transpose(tape, weight, 0, 1);
     if (bias.id && beta != 1) bias = beta == 0 ? REEL_NONE : reel_mul_scalar(tape, bias, beta);
     if (alpha == 1 && (!bias.id || shape_equal(&c.shape, &REEL_SHAPE(b.shape.size[!as_weight]))))
@@ -133,7 +133,8 @@ static reel_status layer_norm(Run *run) {
 
 // Each channel is divided by a power of the mean square of those around it.
 static reel_status local_response_norm(Run *run) {
-    const Datum x = input(run, 0);
+    const reel_dtype dtype = input(run, 0).dtype;
+    const Datum x = datum_cast(run, input(run, 0), dtype_wide(dtype));
     const int64_t size = integer_attribute(run, "size", 0);
     if (x.shape.rank < 2 || size < 1 || size > HOST_LIMIT)
         return fail(REEL_ERROR_SHAPE, "the input %s has no %" PRId64 " channels to sum over",
@@ -149,7 +150,7 @@ static reel_status local_response_norm(Run *run) {
                                real_attribute(run, "alpha", 1e-4F) / (double)size);
     sum = datum_combine_number(run, sum, BINARY_ADD, real_attribute(run, "bias", 1));
     sum = datum_combine_number(run, sum, BINARY_POW, real_attribute(run, "beta", 0.75));
-    return give(run, datum_combine(run, x, BINARY_DIV, sum));
+    return give(run, datum_cast(run, datum_combine(run, x, BINARY_DIV, sum), dtype));
 }
 
 // ---- Dropout

@@ -255,6 +255,11 @@ static reel_status pool(Run *run) {
                                     run->tape, input_tensor(run, 0), &config));
     Margins margins;
     TRY(find_margins(&window, config.ceil_mode, &margins));
+    if (pooling == AVERAGE && !config.exclude_padding && is_dilated(&window) &&
+        any_is_set(&margins.over[2]))
+        return fail(REEL_ERROR_UNSUPPORTED,
+                    "count_include_pad is not supported for a dilated window that runs over the "
+                    "end: ONNX's tests and ONNX Runtime divide it differently");
     return give(run, pool_padded(run, &window, &margins));
 }
 
