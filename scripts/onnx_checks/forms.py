@@ -216,6 +216,47 @@ def shape_arithmetic(f: Forms) -> str:
     return f.node("Reshape", x, f.node("Concat", *parts, axis=0))
 
 
+def others(f: Forms) -> list[str]:
+    """One form of each remaining operator, for opset 22."""
+
+    def ints(*values: object) -> Array:
+        return np.array(values, np.int64)
+
+    def real(name: str) -> str:
+        return f.node("Cast", name, to=onnx.TensorProto.FLOAT)
+
+    x, other, image = "line", f.normal([9]), f.node("Tile", "plane", ints(1, 1, 2, 1))
+    above, below = f.node("Greater", x, other), f.node("LessOrEqual", x, np.float32(0.5))
+    whole = f.node("Cast", f.node("Mul", x, np.float32(4)), to=onnx.TensorProto.INT64)
+    either = f.node("Or", f.node("And", above, below), f.node("Not", f.node("Xor", above, below)))
+    f.nodes.append(helper.make_node("Split", [x], ["head", "tail"], axis=2, num_outputs=2))
+    fill = numpy_helper.from_array(np.array([2.5], np.float32))
+    return [
+        "tail",
+        real(either),
+        real(f.node("Mod", whole, np.int64(-3))),
+        real(f.node("Div", f.node("Abs", whole), np.int64(2))),
+        real(f.node("ArgMax", whole, axis=2, select_last_index=1)),
+        real(f.node("Range", np.int64(70), f.node("Size", x), np.int64(1))),
+        f.node("ConstantOfShape", f.node("Shape", x, start=-2), value=fill),
+        f.node("Mean", f.node("Sign", x), f.node("Ceil", x), f.node("Shrink", x, bias=0.2)),
+        f.node("Pow", x, np.int64(3)),
+        f.node("Gelu", x, approximate="tanh"),
+        f.node("CumSum", x, np.int64(-1), exclusive=1, reverse=1),
+        f.node("Trilu", x, np.int64(1), upper=0),
+        f.node("Gather", x, ints([-1, 0], [2, 2]), axis=1),
+        f.node("GatherND", x, ints([[1, -1]], [[0, 2]])),
+        f.node("Expand", f.node("Squeeze", "plane"), ints(2, 1, 1, 1)),
+        f.node("SpaceToDepth", image, blocksize=2),
+        f.node("DepthToSpace", "plane", blocksize=2, mode="CRD"),
+        f.node("LRN", "plane", size=3, alpha=0.5),
+        f.node("LpPool", x, kernel_shape=[3], pads=[1, 0], p=3),
+        f.node("GroupNormalization", x, f.normal([4]), f.normal([4]), num_groups=2),
+        f.node("LayerNormalization", x, f.normal([4, 9]), axis=1),
+        f.node("Resize", "plane", None, None, ints(1, 4, 3, 4), mode="linear", antialias=1),
+    ]
+
+
 MAKERS: list[Callable[[Forms], str]] = [
     conv, conv_transpose, pool, resize, pad, slice_, along_axes, gemm, activation, shape_arithmetic,
 ]  # fmt: skip
@@ -224,6 +265,7 @@ MAKERS: list[Callable[[Forms], str]] = [
 def draw(opset: int, seed: int, each: int) -> Forms:
     forms = Forms(opset, seed)
     forms.outputs = [make(forms) for make in MAKERS for _ in range(each)]
+    forms.outputs += others(forms) if opset == OPSETS[-1] else []
     return forms
 
 

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define FILES TESTS_FOLDER "/deploy/onnx_files/"
-enum { MOST_VALUES = 64, ROUNDS = 150 };
+enum { MOST_VALUES = 96, ROUNDS = 150 };
 
 static reel_tape evaluating;
 
@@ -265,10 +265,12 @@ START_TEST(damaged_models_fail_in_good_order) {
     char path[4096];
     read_values(models[_i], values);
     snprintf(path, sizeof path, FILES "%s.onnx", models[_i]);
+    for (size_t i = 0; i < 3; i++) values[i] = reel_to(evaluating, values[i], REEL_CPU);
     const Bytes file = read_bytes(path);
     const reel_tape own = reel_tape_new(REEL_EVAL, &(reel_tape_config){.threads = 1});
     Draws draws = {(uint64_t)_i};
     int refused = 0, failed = 0;
+    ASSERT_OK(reel_memory_set_limit(REEL_CPU, 8 << 20)); // a flipped size may be huge
     for (int round = 0; round < ROUNDS; round++) {
         uint8_t *byte = &file.data[draw_between(&draws, 0, (int64_t)file.size - 1)],
                 original = *byte;
@@ -276,7 +278,7 @@ START_TEST(damaged_models_fail_in_good_order) {
         write_bytes("m.onnx", file.data, file.size);
         *byte = original;
         const reel_module model = reel_onnx_import("m.onnx", NULL);
-        if (reel_module_to(model, test_device()))
+        if (reel_check(model))
             refused++;
         else
             failed += reel_module_call(own, model, values, 3, got,
@@ -285,6 +287,7 @@ START_TEST(damaged_models_fail_in_good_order) {
         reel_tape_reset(own);
     }
     ck_assert(refused && failed);
+    ASSERT_OK(reel_memory_set_limit(REEL_CPU, 0));
     reel_tape_free(own);
     free(file.data);
 }
