@@ -109,13 +109,19 @@ static void fetch_state(Buffer states, const CellTile *tile, int64_t turn) {
     }
 }
 
-// Fetches a gate of the tile, and its gradient, during a product of `depth` terms.
-static Lookahead gate_lookahead(const CellTile *tile, int64_t gate, int64_t depth) {
+// Fetches a share of what finishing the tile will need: a state now, and a gate and its gradient
+// during that gate's product.
+static Lookahead fetch_for_gate(const CellTile *tile, int64_t gate) {
+    const Recurrence *r = tile->recurrence;
+    const RecurrenceGradient *d = tile->gradient;
+    if (tile->turn < 0) return (Lookahead){0};
+    if (gate == 0) fetch_state(d ? d->hidden : r->hidden, tile, tile->turn + 1);
+    if (gate == 1 && !d) fetch_state(r->memory, tile, tile->turn + 1);
+    if (gate == 1 && d) fetch_state(r->kind == CELL_GRU ? r->hidden : r->memory, tile, tile->turn);
     const Share range = {tile->gates.first + gate * tile->gates.gate, tile->rows.count * PANEL};
-    const int64_t tiles = divide_up(tile->rows.count, TALL) * divide_up(depth, DEPTH);
-    Lookahead lookahead = {{stream_of(host(tile->recurrence->gates), range, tiles)}};
-    if (tile->gradient)
-        lookahead.streams[1] = stream_of(host(tile->gradient->inputs), range, tiles);
+    const int64_t tiles = divide_up(tile->rows.count, TALL) * divide_up(r->units, DEPTH);
+    Lookahead lookahead = {{stream_of(host(r->gates), range, tiles)}};
+    if (d) lookahead.streams[1] = stream_of(host(d->inputs), range, tiles);
     return lookahead;
 }
 
@@ -134,21 +140,18 @@ static void multiply_tile(const Steps *job, const CellTile *tile, float *sums) {
                             .a_rows = d ? sequence->panel_rows : sequence->hidden_rows,
                             .next_b = job->weight + tile->units.first * sequence->gates * r->units};
     for (int64_t gate = 0; gate < sequence->gates; gate++) {
-        Lookahead lookahead = gate_lookahead(tile, gate, r->units);
+        Lookahead lookahead = fetch_for_gate(tile, gate);
         product.a_steps = sequence->terms + (d ? gate * r->units : 0);
         product.b = product.next_b;
         product.next_b += r->units * PANEL;
         product.c = sums + (d ? 0 : gate * GATE_SUMS);
         product.accumulate = d && gate;
-        product.lookahead = tile->turn >= 0 ? &lookahead : NULL;
-        if (tile->turn >= 0 && gate == 0)
-            fetch_state(d ? d->hidden : r->hidden, tile, tile->turn + 1);
-        if (tile->turn >= 0 && gate == 1)
-            fetch_state(r->kind == CELL_GRU && d ? r->hidden : r->memory, tile, tile->turn + !d);
+        product.lookahead = &lookahead;
         VARIANT(multiply_panel)(&product);
     }
 }
 
+// For the turn before the first, which has only a product.
 static void add_to_carried(const CellTile *tile, const float *sums) {
     const int64_t units = tile->recurrence->units;
     float *carried = (float *)host(tile->gradient->carried[HIDDEN]) + tile->rows.first * units +

@@ -1,8 +1,8 @@
 // The backward pass of a sequence: after the steps, the products of the gates' gradients.
 #include "cpu/kernels/products/sequence.h"
 
-// Fetches runs `STREAMS * turn` and on of those that start at `a` + every PANEL-th of `count`
-// terms, during one product of `rows` rows.
+// Successive products of `rows` rows each fetch a few of the panels that hold `count` of the gates'
+// columns, over a run of samples. This is the share of product number `turn`.
 static Lookahead runs_lookahead(const float *a, const int64_t *terms, int64_t count, Share run,
                                 int64_t turn, int64_t rows) {
     Lookahead lookahead = {0};
