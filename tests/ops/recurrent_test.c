@@ -59,8 +59,7 @@ enum {
 };
 
 typedef struct {
-    int kind;
-    int64_t batch, units;
+    int64_t kind, batch, units;
     reel_dtype dtype;
 } Size;
 

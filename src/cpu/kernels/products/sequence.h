@@ -20,7 +20,7 @@ typedef struct {
 } Unpacked;
 
 // Their panels, each as deep as the whole, with those of the same columns in all groups together.
-reel_status VARIANT(pack_groups)(Context *context, const Unpacked *matrices, Prepared *packed);
+reel_status VARIANT(pack_groups)(Context *context, const Unpacked *from, Prepared *packed);
 
 typedef struct {
     const Recurrence *recurrence;
