@@ -82,9 +82,12 @@ template <reel_dtype D> KERNEL update(GIVEN(TensorsLaunch) launch) {
     const UpdateItem &item = launch.items[share.tensor];
     UpdateFactors *factors = shared_array<UpdateFactors, 1>();
     if (threadIdx.x == 0) {
+        const bool average = launch.rule.kind == UPDATE_AVERAGE;
+        const bool nadam = launch.rule.kind == UPDATE_NADAM;
         *factors =
-            update_factors(launch.rule, elements<UpdateRates>(launch.rates),
-                           count_step(item.steps, share.blocks), elements<double>(item.state[2]));
+            update_factors(launch.rule, average ? nullptr : elements<UpdateRates>(launch.rates),
+                           count_step(item.steps, share.blocks),
+                           nadam ? elements<double>(item.state[2]) : nullptr);
     }
     __syncthreads();
     UPDATE_FACTORS(DECLARE_FACTOR)
