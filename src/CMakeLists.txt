@@ -52,6 +52,7 @@ target_link_libraries(reel PRIVATE reel_dependencies)
 add_library(reel_internals STATIC EXCLUDE_FROM_ALL ${objects})
 target_link_libraries(reel_internals PUBLIC reel_headers)
 
+include(deploy/c/runtime.cmake)
 if(REEL_HDF5)
   include(io/hdf5/program/program.cmake)
 endif()

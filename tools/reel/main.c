@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const Subcommand *const commands[] = {&inspect_command, &convert_command, &run_command};
+static const Subcommand *const commands[] = {&inspect_command, &convert_command, &run_command,
+                                             &export_command};
 
 void usage_error(const char *format, ...) {
     char message[512];

@@ -32,7 +32,7 @@ typedef struct {
     int (*run)(char **operands); // gives the exit status
 } Subcommand;
 
-extern const Subcommand inspect_command, convert_command, run_command;
+extern const Subcommand inspect_command, convert_command, run_command, export_command;
 
 // Prints text that may come from a file, with \xNN for whatever a terminal could act on.
 void print_text(FILE *stream, const char *text);
