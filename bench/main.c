@@ -15,9 +15,11 @@ typedef struct {
     int64_t threads;
     double seconds;
     bool eval, bf16, tf32;
+    reel_group group;
 } Options;
 
 typedef struct {
+    reel_group group;
     reel_tape tape;
     reel_step step;
     reel_module model;
@@ -29,18 +31,21 @@ typedef struct {
 static Options parse_options(int argc, char **argv) {
     Options o = {.threads = 2, .seconds = 5};
     int64_t batch = 0, size = 0;
+    reel_group_config job = {0};
     const Flag flags[] = {
         {"threads", "N", "default 2", .integer = &o.threads, .min = 1, .max = INT32_MAX},
         {"seconds", "S", "how long to time steps for (default 5)", .real = &o.seconds,
          .max = 86400},
-        {"batch", "N", "samples in a step (default: the workload's own)", .integer = &batch,
-         .min = 1, .max = INT32_MAX},
+        {"batch", "N", "samples in a step, over all processes (default: the workload's own)",
+         .integer = &batch, .min = 1, .max = INT32_MAX},
         {"size", "N", "the input's side or length (default: the workload's own)", .integer = &size,
          .min = 1, .max = 1 << 24},
         {"device", "DEVICE", "cpu, cuda or cuda:N (default cpu)", .device = &o.device},
         {"eval", NULL, "time inference: the forward pass alone", .on = &o.eval},
         {"bf16", NULL, "mixed precision: products and convolutions in bfloat16", .on = &o.bf16},
         {"tf32", NULL, "on a GPU, float32 products and convolutions in TF32", .on = &o.tf32},
+        {"sync-bn", NULL, "under mpirun, BatchNorm sees the whole batch",
+         .on = &job.sync_batch_norm},
     };
     char about[512] = "Times a training step, and prints the median in a line of JSON.\nWorkloads:";
     for (const Workload *w = workloads; w->name; w++) {
@@ -58,6 +63,8 @@ static Options parse_options(int argc, char **argv) {
     o.workload = *w;
     if (batch) o.workload.batch = batch;
     if (size) o.workload.size = size;
+    o.group = join_job(&job, &o.device);
+    if (o.workload.batch < reel_group_size(o.group)) die("there are more processes than samples");
     return o;
 }
 
@@ -92,16 +99,21 @@ static reel_status learn(reel_tape tape, const reel_tensor *batch, reel_tensor *
 
 // The step refers to `bench`, which must therefore stay where it is.
 static void start_bench(Bench *bench, const Options *o) {
-    const Workload *w = &o->workload;
+    const int64_t total = o->workload.batch, ranks = reel_group_size(o->group);
+    Workload share = o->workload;
+    share.batch = total / ranks + (reel_group_rank(o->group) < total % ranks);
+    const Workload *w = &share;
     const reel_tape_config config = {
         .threads = (int32_t)o->threads,
         .precision = o->bf16 ? REEL_MIXED_BFLOAT16 : REEL_FULL_PRECISION,
         .tf32 = o->tf32,
     };
     reel_tape tape = reel_tape_new(o->eval ? REEL_EVAL : REEL_TRAIN, &config);
-    *bench = (Bench){.tape = tape, .model = w->new_model(w->size, w->classes)};
+    *bench = (Bench){.group = o->group, .tape = tape, .model = w->new_model(w->size, w->classes)};
     must(reel_module_init(bench->model, 0));
     must(reel_module_to(bench->model, o->device));
+    must(reel_distribute_model(o->group, bench->model));
+    must(reel_distribute_tape(o->group, tape, share.batch, total));
     if (!o->eval) bench->optimizer = w->new_optimizer(bench->model);
 
     bench->batch[bench->batch_count++] = reel_keep(draw_input(tape, w, o->device));
@@ -119,6 +131,7 @@ static void free_bench(const Bench *bench) {
     reel_optimizer_free(bench->optimizer);
     reel_module_free(bench->model);
     reel_tape_free(bench->tape);
+    must(reel_group_free(bench->group));
 }
 
 static double time_step(const Bench *bench) {
@@ -135,12 +148,21 @@ static int compare_times(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
+// All ranks stop at the same step.
+static bool is_over(const Bench *bench, double deadline) {
+    double late = seconds_now() >= deadline;
+    if (reel_group_size(bench->group) == 1) return late > 0;
+    const reel_tensor vote = reel_full(bench->tape, REEL_SCALAR, late, REEL_FLOAT32, REEL_CPU);
+    must(reel_item(reel_sum_over_ranks(bench->tape, vote), &late));
+    return late > 0;
+}
+
 static double median_step(const Bench *bench, double seconds) {
     for (int i = 0; i < WARM_UP_STEPS; i++) time_step(bench);
     double *times = NULL;
     size_t count = 0, capacity = 0;
     const double deadline = seconds_now() + seconds;
-    while (count < MIN_TIMED_STEPS || seconds_now() < deadline) {
+    while (count < MIN_TIMED_STEPS || !is_over(bench, deadline)) {
         if (count == capacity) {
             capacity = 2 * capacity + 1024;
             times = reallocarray(times, capacity, sizeof *times);
@@ -182,9 +204,10 @@ int main(int argc, char **argv) {
     const double step = median_step(&bench, options.seconds);
     printf("{\"workload\": \"%s\", \"mode\": \"reel\", \"reel\": \"%s\", \"parameters\": %" PRId64
            ", \"batch\": %" PRId64
-           ", \"step_ms\": %.4f, \"peak_rss_mib\": %ld, \"precision\": \"%s\"}\n",
+           ", \"step_ms\": %.4f, \"peak_rss_mib\": %ld, \"precision\": \"%s\", \"ranks\": %d}\n",
            options.workload.name, reel_version(), reel_module_parameter_count(bench.model),
-           options.workload.batch, 1e3 * step, peak_resident_mib(), precision_of(bench.tape));
+           options.workload.batch, 1e3 * step, peak_resident_mib(), precision_of(bench.tape),
+           reel_group_size(options.group));
     free_bench(&bench);
     return EXIT_SUCCESS;
 }

@@ -19,7 +19,9 @@ macro(optional_part name purpose)
       message(FATAL_ERROR "REEL_${part} (${purpose}) needs ${ARGN}. Install what is missing, as "
                           "scripts/install-packages does, or configure with -DREEL_${part}=OFF.")
     endif()
-    target_link_libraries(reel_dependencies INTERFACE PkgConfig::${part})
+    if(NOT "${name}" STREQUAL "mpi") # only a module links that, and only a launched program loads it
+      target_link_libraries(reel_dependencies INTERFACE PkgConfig::${part})
+    endif()
   endif()
 endmacro()
 
@@ -28,4 +30,4 @@ optional_part(gzip "gzip-compressed data" zlib)
 optional_part(hdf5 "checkpoints and other HDF5 files" hdf5>=1.10.2 libxxhash>=0.8)
 optional_part(safetensors "safetensors weights" jansson)
 optional_part(onnx "ONNX import and export" libprotobuf-c)
-optional_part(mpi "training across processes")
+optional_part(mpi "training across processes" ompi-c>=4.0)

@@ -50,7 +50,6 @@ static reel_status learn(reel_tape tape, const reel_tensor *batch, reel_tensor *
 }
 
 static void train(Learner *learner, reel_loader loader, const Options *options) {
-    must(reel_check(loader));
     const int64_t epoch_steps = reel_loader_batches(loader);
     int64_t step = 0, last_step = options->epochs * epoch_steps;
     if (last_step > options->max_steps) last_step = options->max_steps;
@@ -77,7 +76,7 @@ static void train(Learner *learner, reel_loader loader, const Options *options) 
         const reel_tensor inputs[] = {batch.input, batch.target};
         reel_tensor loss;
         must(reel_step_run(learning, tape, inputs, 2, &loss, 1));
-        must(reel_progress_step(progress, loss));
+        must(reel_progress_step(progress, reel_mean_over_ranks(tape, loss)));
         reel_tape_reset(tape);
         if (++step < last_step && options->save_every && step % options->save_every == 0)
             must(reel_checkpoint_save(options->checkpoint, state, count));
@@ -111,6 +110,7 @@ int main(int argc, char **argv) {
 
     const reel_loader_config order = {.seed = seed, .shuffle = true, .device = options.device};
     reel_loader loader = reel_loader_new(images.train, options.batch, &order);
+    must(reel_distribute(options.group, model, loader));
     reel_optimizer adam = reel_adam_new(model, 1e-3, NULL);
 
     train(&(Learner){model, adam}, loader, &options);
@@ -120,5 +120,6 @@ int main(int argc, char **argv) {
     reel_loader_free(loader);
     reel_module_free(model);
     free_images(&images);
+    must(reel_group_free(options.group));
     return 0;
 }

@@ -58,7 +58,7 @@ int main(int argc, char **argv) {
         .drop_last = samples > 1 && samples % options.batch == 1,
     };
     reel_loader loader = reel_loader_new(images.train, options.batch, &order);
-    must(reel_check(loader));
+    must(reel_distribute(options.group, model, loader));
 
     const reel_sgd_config nesterov = {.momentum = 0.9, .nesterov = true, .weight_decay = 5e-4};
     reel_optimizer sgd = reel_sgd_new(model, 0.1, &nesterov);
@@ -86,5 +86,6 @@ int main(int argc, char **argv) {
     reel_loader_free(loader);
     reel_module_free(model);
     free_images(&images);
+    must(reel_group_free(options.group));
     return 0;
 }

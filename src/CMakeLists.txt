@@ -4,7 +4,7 @@ target_include_directories(reel_headers INTERFACE ${PROJECT_SOURCE_DIR}/include 
 target_link_libraries(reel_headers INTERFACE reel_dependencies)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^(cuda|cpu/kernels|io/hdf5/program)/")
+list(FILTER sources EXCLUDE REGEX "^(cuda|cpu/kernels|io/hdf5/program|dist/mpi/module|dist/nccl)/")
 # A part that is switched off leaves only its missing.c, whose functions say so.
 foreach(name IN LISTS REEL_PARTS)
   string(TOUPPER ${name} part)
@@ -59,6 +59,7 @@ endif()
 if(REEL_ONNX)
   include(deploy/onnx/onnx.cmake OPTIONAL)
 endif()
+include(dist/modules.cmake)
 if(REEL_CUDA_FOUND)
   add_subdirectory(cuda)
 endif()

@@ -2,7 +2,7 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^cuda/(emulator|planner)/")
+list(FILTER sources EXCLUDE REGEX "^(cuda/(emulator|planner)|dist/host)/")
 set(REEL_TEST_SUITES "" CACHE STRING "Build only the suites that match this regular expression")
 set(suites "")
 set(folders "")
@@ -26,11 +26,27 @@ add_executable(reel-tests ${sources})
 target_include_directories(reel-tests PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(reel-tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(reel-tests PRIVATE reel_internals PkgConfig::CHECK)
+if(REEL_MPI)
+  find_program(REEL_MPIRUN NAMES mpirun.openmpi mpirun REQUIRED)
+  add_executable(mpi-host dist/host/main.c)
+  target_link_libraries(mpi-host PRIVATE reel PkgConfig::MPI)
+  add_dependencies(reel-tests mpi-host)
+endif()
+set_property(SOURCE dist/launch.c PROPERTY COMPILE_DEFINITIONS
+             MPIRUN="$<$<BOOL:${REEL_MPI}>:${REEL_MPIRUN}>")
 if("programs" IN_LIST folders)
   add_dependencies(reel-tests examples reel-replay reel-bench reel-tool)
 endif()
 # Check's macros pass a spare argument to their formats. Tests need not be fast, only quick to build.
 target_compile_options(reel-tests PRIVATE -O0 -Wno-format-extra-args)
+
+# reel-tests holds the library itself, and so looks for its modules beside itself.
+file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(module IN ITEMS reel_cuda reel_mpi reel_nccl)
+  if(TARGET ${module})
+    file(CREATE_LINK ../lib/lib${module}.so ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/lib${module}.so SYMBOLIC)
+  endif()
+endforeach()
 
 list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)

@@ -9,11 +9,25 @@
 #include <stdlib.h>
 #include <time.h>
 
+static reel_group job;
+
 void die(const char *format, ...) {
     fflush(stdout);
     va_list arguments;
     va_start(arguments, format);
-    verrx(EXIT_FAILURE, format, arguments);
+    char *message;
+    if (vasprintf(&message, format, arguments) < 0) message = "out of memory";
+    va_end(arguments);
+    reel_group_abort(job, message);
+    errx(EXIT_FAILURE, "%s", message);
+}
+
+reel_group join_job(const reel_group_config *config, reel_device *device) {
+    job = reel_group_new(config);
+    must(reel_check(job));
+    must(reel_group_device(job, device));
+    if (reel_group_rank(job) > 0 && !freopen("/dev/null", "w", stdout)) die("cannot keep quiet");
+    return job;
 }
 
 void must(reel_status status) {

@@ -2,6 +2,7 @@
 #ifndef COMMON_COMMAND_H
 #define COMMON_COMMAND_H
 
+#include <reel/distributed.h>
 #include <reel/reel.h>
 
 // One of the five pointers is set. It keeps its value unless the flag is given.
@@ -27,7 +28,11 @@ typedef struct {
 // Sets the flags and returns the operand. Exits after --help, and on anything it cannot accept.
 const char *parse_command(int argc, char **argv, const Command *command);
 
-// Prints a message and exits with status 1.
+// Joins the other processes that mpirun has started, if any, and turns a GPU into this one's own.
+// From then on only rank 0 prints its results.
+reel_group join_job(const reel_group_config *config, reel_device *device);
+
+// Prints a message and exits with status 1, ending the whole job if it has joined one.
 _Noreturn void die(const char *format, ...) REEL_PRINTF(1, 2);
 
 // Dies with Reel's message unless the status is REEL_OK.

@@ -2,6 +2,7 @@
 
 Options parse_options(int argc, char **argv, const char *about, Flag model_flag) {
     Options o = {.epochs = 5, .max_steps = INT64_MAX};
+    reel_group_config job = {0};
     const Flag flags[] = {
         model_flag,
         {"data", "DIR",
@@ -11,14 +12,16 @@ Options parse_options(int argc, char **argv, const char *about, Flag model_flag)
          .max = 1000000},
         {"max-steps", "N", "stop at this step, counted from the start of the whole run",
          .integer = &o.max_steps, .max = INT64_MAX},
-        {"batch", "N", "samples in a step (default: the model's own)", .integer = &o.batch,
-         .min = 1, .max = INT32_MAX},
+        {"batch", "N", "samples in a step, over all processes (default: the model's own)",
+         .integer = &o.batch, .min = 1, .max = INT32_MAX},
         {"seed", "N", "for the first weights and the order of samples (default 0)",
          .integer = &o.seed, .max = INT64_MAX},
         {"threads", "N", "results do not depend on it (default: one per core)",
          .integer = &o.threads, .min = 1, .max = INT32_MAX},
         {"device", "DEVICE", "cpu, cuda or cuda:N (default cpu)", .device = &o.device},
         {"bf16", NULL, "mixed precision: products and convolutions in bfloat16", .on = &o.bf16},
+        {"sync-bn", NULL, "under mpirun, BatchNorm sees the whole batch",
+         .on = &job.sync_batch_norm},
         {"checkpoint", "FILE", "save the run there at the end", .text = &o.checkpoint},
         {"save-every", "STEPS", "and also this often", .integer = &o.save_every, .min = 1,
          .max = INT64_MAX},
@@ -27,5 +30,6 @@ Options parse_options(int argc, char **argv, const char *about, Flag model_flag)
     parse_command(argc, argv, &(Command){about, NULL, flags, REEL_COUNT(flags)});
     if (o.resume && !o.checkpoint) die("--resume needs --checkpoint FILE");
     if (o.save_every && !o.checkpoint) die("--save-every needs --checkpoint FILE");
+    o.group = join_job(&job, &o.device);
     return o;
 }

@@ -16,9 +16,11 @@ typedef struct {
     const char *checkpoint; // or NULL
     int64_t save_every;     // 0 for only at the end
     bool resume;
+    reel_group group; // of the processes that mpirun has started, or of this one alone
 } Options;
 
-// Reads those flags and the program's own, which chooses its model. Exits on bad input.
+// Reads those flags and the program's own, which chooses its model, and joins the job. Exits on bad
+// input.
 Options parse_options(int argc, char **argv, const char *about, Flag model_flag);
 
 #endif

@@ -128,7 +128,8 @@ typedef struct reel_batch {
     reel_tensor target; // likewise, or none
     int64_t size;       // the number of samples
     int64_t index;      // its place in the epoch, from 0
-    uint64_t reserved[12];
+    int64_t total;      // the samples of all ranks together: `size`, unless it is distributed
+    uint64_t reserved[11];
 } reel_batch;
 REEL_FIXED_SIZE(reel_batch, 128);
 

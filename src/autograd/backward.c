@@ -147,7 +147,7 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
 }
 
 static reel_status sweep(Tape *tape, const Pass *pass) {
-    reel_status status = REEL_OK;
+    reel_status status = pass->averaged ? averaging_begin(tape, pass) : REEL_OK;
     for (int64_t i = pass->output; i >= 0; i--) {
         Node *node = node_at(tape, i);
         if (!node->pending.array.storage) continue;
@@ -156,8 +156,9 @@ static reel_status sweep(Tape *tape, const Pass *pass) {
         if (!status && any_edge_is_needed(tape, node))
             status = differentiate(tape, i, pass->retain || pass->record);
         array_release(&node->pending.array);
+        if (!status && tape->averaging.sending) status = averaging_advance(tape, i);
     }
-    return status;
+    return pass->averaged ? averaging_end(tape, pass, status) : status;
 }
 
 reel_status gradient_make_writable(Tape *tape, Array *array) {
@@ -230,7 +231,9 @@ reel_status backward_run(Tape *tape, Pass *pass) {
     // A recorded pass is part of a forward one, whose own backward pass is scaled.
     const bool scaled = tape->settings.precision == REEL_MIXED_FLOAT16 && !pass->record &&
                         pass->seed.array.dtype != REEL_FLOAT64;
-    if (scaled) TRY(scale_seed(tape, &pass->seed.array));
+    const Share *share = &tape->share;
+    const double weight = pass->averaged ? (double)share->samples / (double)share->total : 1;
+    if (scaled || weight != 1) TRY(scale_seed(tape, &pass->seed.array, weight, scaled));
     for (int64_t i = 0; i <= pass->output; i++) {
         Node *node = node_at(tape, i);
         node->needed = node->wanted || any_edge_is_needed(tape, node);

@@ -11,6 +11,7 @@ typedef struct {
 
     int64_t output; // NO_VARIABLE until the pass has begun
     Value seed;
+    bool averaged; // its parameters' gradients are to be averaged over a group
 } Pass;
 
 // An output with no variable is an error unless
@@ -24,5 +25,17 @@ reel_status gradient_accumulate(Tape *tape, Value *total, Value *part);
 
 // Addition sends one array to both operands, but the caller may write to either's gradient.
 reel_status gradient_make_writable(Tape *tape, Array *array);
+
+// ---- averaging.c
+
+// Settles whether a pass that is to add to the `wanted` gradients is averaged.
+reel_status averaging_check(const Tape *tape, Pass *pass);
+
+// Around the sweep of such a pass. The end is given its status so far, and returns it.
+reel_status averaging_begin(Tape *tape, const Pass *pass);
+reel_status averaging_end(Tape *tape, const Pass *pass, reel_status status);
+
+// After each node of it, if it is `sending`.
+reel_status averaging_advance(Tape *tape, int64_t swept);
 
 #endif

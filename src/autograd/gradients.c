@@ -59,6 +59,7 @@ static reel_status add_gradients(Tape *tape, Pass *pass, reel_module only) {
             !only.id && (node->watched || (node->leaf && tensor_is_trainable(node->leaf)));
     }
     if (only.id) TRY(mark_parameters_of(tape, only));
+    TRY(averaging_check(tape, pass));
     TRY(backward_run(tape, pass));
     return deliver(tape, pass->output);
 }
@@ -87,7 +88,9 @@ reel_status reel_backward_with(reel_tape tape, reel_tensor output,
 static Node *holder(Tape *tape, Tensor *tensor) {
     int64_t variable;
     if (tensor->role == REEL_PARAMETER)
-        return tape_leaf(tape, tensor, &variable) ? NULL : tape->nodes.items[variable];
+        return tape_average_gradients(tape) || tape_leaf(tape, tensor, &variable)
+                   ? NULL
+                   : tape->nodes.items[variable];
     if (tape_variable(tape, tensor, "the tensor", false, &variable)) return NULL;
     if (variable != NO_VARIABLE && tape->nodes.items[variable]->watched)
         return tape->nodes.items[variable];
@@ -138,22 +141,17 @@ reel_status reel_set_gradient(reel_tape handle, reel_tensor of, reel_tensor grad
     return tape_finish(tape, __func__, status);
 }
 
-static Node *leaf_of(const Tape *tape, const Tensor *parameter) {
-    const int64_t *leaf = map_find(&tape->leaves, parameter->object.id);
-    return leaf ? tape->nodes.items[*leaf] : NULL;
-}
-
 const Array *tape_gradient(const Tape *tape, const Tensor *parameter) {
-    const Node *node = leaf_of(tape, parameter);
+    const Node *node = tape_find_leaf(tape, parameter);
     return node && node->gradient.array.storage ? &node->gradient.array : NULL;
 }
 
 void tape_spend_gradient(Tape *tape, const Tensor *parameter) {
-    Node *node = leaf_of(tape, parameter);
+    Node *node = tape_find_leaf(tape, parameter);
     if (node) node->spent = true;
 }
 
 bool tape_gradient_is_stale(const Tape *tape, const Tensor *parameter) {
-    const Node *node = leaf_of(tape, parameter);
+    const Node *node = tape_find_leaf(tape, parameter);
     return node && node->stale;
 }

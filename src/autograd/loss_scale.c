@@ -46,17 +46,35 @@ static reel_status make_own(Context *context, Array *array, reel_dtype dtype) {
 
 // The last step's verdict is applied only now, so a checkpoint is the same on either side of a
 // reset.
-reel_status scale_seed(Tape *tape, Array *seed) {
-    Context *context = tape_context(tape, array_device(seed));
+static reel_status multiply_by_scale(Tape *tape, Context *context, const Array *seed) {
     Scaling *scaling = &tape->scaling;
     TRY(ready_scaler(tape, context));
     if (!scaling->used) TRY(context->backend->rescale(context, array_buffer(&scaling->scaler)));
     scaling->used = true;
-    const reel_dtype dtype = seed->dtype;
     const Array scale = field_of(scaling, SCALE);
-    TRY(make_own(context, seed, REEL_FLOAT32));
-    TRY(array_combine(context, BINARY_MUL, seed, seed, &scale, 0));
+    return array_combine(context, BINARY_MUL, seed, seed, &scale, 0);
+}
+
+reel_status scale_seed(Tape *tape, Array *seed, double weight, bool scaled) {
+    Context *context = tape_context(tape, array_device(seed));
+    const reel_dtype dtype = seed->dtype;
+    TRY(make_own(context, seed, dtype_wide(dtype)));
+    if (weight != 1) TRY(array_combine(context, BINARY_MUL, seed, seed, NULL, weight));
+    if (scaled) TRY(multiply_by_scale(tape, context, seed));
     return make_own(context, seed, dtype);
+}
+
+// What overflows on one rank alone, an input's gradient say, must not make only that rank skip.
+static reel_status unscale_own(Tape *tape, Context *context, const GradientItem *items,
+                               size_t count) {
+    const Array *scaler = &tape->scaling.scaler;
+    Array used;
+    TRY((tape_share(tape) ? array_clone : array_densify)(context, scaler, REEL_FLOAT32,
+                                                         layout_row_major(), &used));
+    const reel_status status =
+        context->backend->unscale(context, items, count, array_buffer(&used));
+    array_release(&used);
+    return status;
 }
 
 static reel_status unscale(Tape *tape, Context *context, GradientItem *items, reel_dtype *dtypes) {
@@ -71,8 +89,7 @@ static reel_status unscale(Tape *tape, Context *context, GradientItem *items, re
         if (array_count(gradient))
             items[count++] = (GradientItem){array_count(gradient), array_buffer(gradient)};
     }
-    if (count)
-        TRY(context->backend->unscale(context, items, count, array_buffer(&tape->scaling.scaler)));
+    if (count) TRY(unscale_own(tape, context, items, count));
     for (size_t i = 0; i < tape->nodes.count; i++) {
         Array *gradient = &tape->nodes.items[i]->arrived.array;
         if (gradient->storage) TRY(make_own(context, gradient, dtypes[i]));
@@ -87,6 +104,19 @@ reel_status unscale_arrived(Tape *tape) {
     const reel_status status = dtypes ? unscale(tape, context, items, dtypes) : REEL_ERROR_MEMORY;
     memory_free(items);
     memory_free(dtypes);
+    return status;
+}
+
+reel_status unscale_sum(Tape *tape, Context *context, const Array *sum) {
+    TRY(ready_scaler(tape, context));
+    if (array_count(sum) == 0) return REEL_OK;
+    Array narrow;
+    TRY(array_densify(context, sum, REEL_FLOAT32, layout_row_major(), &narrow));
+    reel_status status =
+        context->backend->unscale(context, &(GradientItem){array_count(sum), array_buffer(&narrow)},
+                                  1, array_buffer(&tape->scaling.scaler));
+    if (!status && narrow.storage != sum->storage) status = array_copy(context, sum, &narrow);
+    array_release(&narrow);
     return status;
 }
 

@@ -115,6 +115,9 @@ bool call_is_mixed(const Call *call);
 // For an operation whose output is not on its operands' device.
 reel_status call_use_device(Call *call, reel_device device);
 
+// For an operation that exchanges with other ranks, as its backward rule then may.
+void call_exchanges(const Call *call);
+
 // A change to a model, put off until the outermost scope succeeds. It must need no memory.
 typedef struct Deferred {
     reel_status (*apply)(Context *context, const struct Deferred *deferred);

@@ -24,6 +24,11 @@ reel_status tape_leaf(Tape *tape, Tensor *tensor, int64_t *variable) {
     return map_put(&tape->leaves, tensor->object.id, *variable);
 }
 
+Node *tape_find_leaf(const Tape *tape, const Tensor *tensor) {
+    const int64_t *leaf = map_find(&tape->leaves, tensor->object.id);
+    return leaf ? tape->nodes.items[*leaf] : NULL;
+}
+
 reel_status tape_variable(Tape *tape, Tensor *tensor, const char *role, bool create,
                           int64_t *variable) {
     *variable = tensor->variable;
@@ -104,7 +109,7 @@ void tape_clear_record(Tape *tape, bool keep_gradients) {
     for (size_t i = 0; i < count; i++) {
         Node *node = tape->nodes.items[i];
         if (keep_gradients && node->leaf && node->leaf->role == REEL_PARAMETER &&
-            node->gradient.array.storage) {
+            (node->gradient.array.storage || node->local.array.storage)) {
             node->watched = false;
             node->gradient.variable = NO_VARIABLE;
             // The map held this much before, so it has room.
@@ -114,8 +119,11 @@ void tape_clear_record(Tape *tape, bool keep_gradients) {
         }
         node_release_saved(node);
         array_release(&node->gradient.array);
+        array_release(&node->local.array);
         object_release(node->leaf);
         memory_free(node);
     }
     tape_clear_regions(tape);
+    tape->averaging.interleaved = false;
+    if (!keep_gradients) averaging_forget(&tape->averaging, true);
 }

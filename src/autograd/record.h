@@ -2,6 +2,7 @@
 #ifndef AUTOGRAD_RECORD_H
 #define AUTOGRAD_RECORD_H
 
+#include "autograd/buckets.h"
 #include "autograd/operation.h"
 #include "autograd/profile.h"
 #include "core/map.h"
@@ -42,6 +43,10 @@ typedef struct Node {
     Value pending;  // the gradient that has reached it in that pass
     Value arrived;  // the same once it is complete, if it is wanted
     Value gradient; // of a leaf or a watched result, over all passes
+    // For averaging.c.
+    Value local;         // this rank's part of what is still to be added to `gradient`
+    bool awaited;        // the current pass will add to that...
+    int64_t last_source; // ...and has done so once it has swept this node
     Saved output, extras[MAX_EXTRAS];
     void *attributes;
     size_t count;
@@ -64,6 +69,23 @@ typedef struct {
     bool used; // in this step
 } Scaling;
 
+// See averaging.c.
+typedef struct {
+    uint64_t owed_to; // the group that has yet to sum the local gradients, or 0
+    uint64_t batch;   // the share's, in the latest pass
+    bool scaled;      // they are multiplied by the loss scale
+    bool interleaved; // backward rules in the record make sums of their own
+
+    int64_t passes;     // since gradients were last averaged
+    int64_t periods[2]; // what that came to the last two times
+
+    Buckets buckets;
+    bool summed;           // they hold the sums of the local gradients as they are
+    ProcessGroup *sending; // entered, during a pass that sends them
+    size_t complete, sent; // portions, and buckets
+    int64_t meetings;      // the group's, at the latest about them
+} Averaging;
+
 struct Tape {
     Object object;
     _Atomic uintptr_t thread; // that has entered it
@@ -76,6 +98,8 @@ struct Tape {
     bool allow_unset;
     Scaling scaling;
     Profile *profile;
+    Share share;
+    Averaging averaging;
 
     // The step.
     uint64_t failure; // a failed id
@@ -121,6 +145,9 @@ reel_status tape_variable(Tape *tape, Tensor *tensor, const char *role, bool cre
 
 // The node of a tensor that is not a recorded result, made if need be.
 reel_status tape_leaf(Tape *tape, Tensor *tensor, int64_t *variable);
+
+// The same if there is one, or NULL.
+Node *tape_find_leaf(const Tape *tape, const Tensor *tensor);
 
 // Appends the node for a call that has run.
 reel_status tape_record(Tape *tape, const Operation *operation, const Call *call,
@@ -180,13 +207,21 @@ reel_status tape_depend_on(Tape *tape, Tensor *tensor);
 
 reel_status tape_note_draw(Tape *tape, uint64_t stream);
 
+// ---- averaging.c
+
+// Drops the sums, and perhaps the debt of them.
+void averaging_forget(Averaging *averaging, bool gradients_too);
+
 // ---- loss_scale.c
 
-// Multiplies a backward pass's first gradient by the scale.
-reel_status scale_seed(Tape *tape, Array *seed);
+// Multiplies a backward pass's first gradient by a weight, and by the scale if it is `scaled`.
+reel_status scale_seed(Tape *tape, Array *seed, double weight, bool scaled);
 
 // Divides the gradients that have arrived by it.
 reel_status unscale_arrived(Tape *tape);
+
+// Divides a dense sum of the ranks' gradients by it.
+reel_status unscale_sum(Tape *tape, Context *context, const Array *sum);
 
 reel_status list_scaling(Tape *tape, StateList *list);
 

@@ -114,6 +114,8 @@ reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key) {
     for (const Scope *scope = module_at(tape->scope); scope; scope = module_at(scope->outer)) {
         if (scope->name) stream = random_derive_text(stream, scope->name);
     }
+    const Share *share = tape_share(tape);
+    if (share && share->rank) stream = random_derive(stream, (uint64_t)share->rank);
     int64_t use;
     TRY(tape_count_draw(tape, stream, &use));
     TRY(tape_note_draw(tape, stream));

@@ -173,8 +173,9 @@ static reel_status record(Step *step, Tape *tape, Variant *variant) {
 
 // Everything about this run that decides which kernels the function launches, and with what.
 static uint64_t signature_of(const Step *step, const Tape *tape) {
-    const uint64_t settings[] = {tape->object.id, tape->settings.seed, tape->draws_digest,
-                                 (uint64_t)tape->pauses, tape->scaling.used};
+    const uint64_t settings[] = {tape->object.id,    tape->settings.seed,
+                                 tape->draws_digest, (uint64_t)tape->pauses,
+                                 tape->scaling.used, tape_share(tape) != NULL};
     uint64_t signature = 0;
     for (size_t i = 0; i < REEL_COUNT(settings); i++)
         signature = random_derive(signature, settings[i]);
@@ -227,7 +228,7 @@ static reel_status execute(Step *step, Tape *tape, const Array **outputs) {
     TRY(call(step, tape, &stepping, step->arrays, made));
     variant->structure = structure;
     if (stepping.context && stepping.context->backend->capture_begin && !step->uncaptured &&
-        !tape->profile && !tape->settings.find_non_finite)
+        !tape->profile && !tape->settings.find_non_finite && !tape_share(tape))
         variant->context = stepping.context;
     return REEL_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef AUTOGRAD_TAPE_H
 #define AUTOGRAD_TAPE_H
 
-#include "tensor/tensor.h"
+#include "tensor/process_group.h"
 
 #include <reel/tape.h>
 
@@ -35,6 +35,14 @@ Context *tape_context(Tape *tape, reel_device device);
 // Makes an array an unrecorded result, taking over its reference. On failure the handle is none,
 // with an error raised and the tape not yet marked.
 reel_tensor tape_add_result(Tape *tape, Array *array);
+
+// The rank's part of the batch, if it is one of a group that is still open; or NULL.
+const Share *tape_share(const Tape *tape);
+void tape_set_share(Tape *tape, Share share);
+
+// Comes before any use of the parameters' gradients. After a backward pass that had a share, it is
+// collective.
+reel_status tape_average_gradients(Tape *tape);
 
 // A parameter's gradient, lent until the tape next changes; or NULL. It has the shape, dtype and
 // device that the parameter had when it was used, but any layout.

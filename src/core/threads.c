@@ -45,10 +45,16 @@ struct ThreadPool {
     Worker workers[];
 };
 
+static _Atomic int limit = MAX_THREADS;
+
+void threads_limit(int threads) {
+    limit = (int)min64(threads, MAX_THREADS);
+}
+
 int threads_available(void) {
     cpu_set_t cores;
     const int count = sched_getaffinity(0, sizeof cores, &cores) ? MAX_THREADS : CPU_COUNT(&cores);
-    return (int)min64(count, MAX_THREADS);
+    return (int)min64(count, limit);
 }
 
 static int64_t nanoseconds(void) {

@@ -16,6 +16,9 @@ typedef void (*ChunkFunction)(const void *job, int64_t chunk, int worker);
 // The cores that this process may run on, at most MAX_THREADS.
 int threads_available(void);
 
+// Lowers that, for a process that shares its cores with others of its job.
+void threads_limit(int threads);
+
 // The caller counts as one of the threads. The others start with the first job that needs them.
 ThreadPool *thread_pool_new(int threads);
 void thread_pool_free(ThreadPool *pool);

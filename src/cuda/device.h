@@ -21,6 +21,8 @@ typedef struct {
     pthread_mutex_t lock; // for what follows
     StageRing small_stages, large_stages;
     struct Session *idle_sessions;
+    cudaStream_t side_stream; // see aside.c
+    cudaEvent_t handover;
 } Device;
 
 // Every call into CUDA is made during a visit, which makes the device current and afterwards puts

@@ -7,7 +7,7 @@
 // clang-format off
 #define TABLE_FUNCTIONS(F)                                                                         \
     F(reserve) F(release) F(upload) F(download)                                                    \
-    F(end_step) F(close) F(check_faults)                                                           \
+    F(end_step) F(close) F(check_faults) F(aside) F(rejoin)                                        \
     F(capture_begin) F(capture_end) F(graph_launch) F(graph_free)                                  \
     F(fill) F(copy) F(unary) F(unary_gradient) F(binary) F(compare) F(where) F(random) F(dropout)  \
     F(reduce) F(softmax) F(softmax_gradient) F(cross_entropy) F(cross_entropy_gradient)            \

@@ -26,6 +26,7 @@ typedef struct {
     int64_t batches; // in an epoch
     int64_t *order;  // of the samples in this epoch...
     bool ordered;    // ...if this is set
+    uint64_t group;  // whose ranks share each batch, or 0
     int rank, ranks;
     int threads;        // that work ahead
     Prefetch *prefetch; // it holds the batches from `position` on, and reads `order`
@@ -150,10 +151,22 @@ static void start_epoch(Loader *loader, int64_t epoch) {
     loader->position = 0;
 }
 
+static int64_t size_at(const Loader *loader, int64_t position) {
+    return min64(loader->batch_size, loader->samples - position * loader->batch_size);
+}
+
+void loader_share(Object *object, uint64_t group, int rank, int ranks) {
+    Loader *loader = (Loader *)object;
+    prefetch_clear(loader->prefetch);
+    loader->group = group;
+    loader->rank = rank;
+    loader->ranks = ranks;
+}
+
 // This rank's share of the batch at `position`.
 static Request request_at(const Loader *loader, int64_t position) {
     const int64_t first = position * loader->batch_size;
-    const int64_t size = min64(loader->batch_size, loader->samples - first);
+    const int64_t size = size_at(loader, position);
     const int64_t each = size / loader->ranks, spare = size % loader->ranks;
     return (Request){.key = epoch_key(loader, "samples"),
                      .indices =
@@ -208,7 +221,9 @@ static reel_status give_batch(Loader *loader, Tape *tape, reel_batch *batch) {
     Context *cpu = tape_context(tape, REEL_CPU);
     if (!cpu) return last_failure();
     if (!loader->ordered) put_in_order(loader);
+    if (loader->group && !group_is_open(loader->group)) loader_share(&loader->object, 0, 0, 1);
     const Request request = request_at(loader, loader->position);
+    const int64_t total = size_at(loader, loader->position);
     Array arrays[MAX_FIELDS] = {0};
     reel_tensor results[MAX_FIELDS] = {0};
     reel_status status = make_batch(loader, cpu, request, arrays);
@@ -220,8 +235,10 @@ static reel_status give_batch(Loader *loader, Tape *tape, reel_batch *batch) {
         prefetch_clear(loader->prefetch);
         return status;
     }
+    tape_set_share(tape, (Share){loader->group, loader->rank, request.count, total,
+                                 random_derive(request.key, (uint64_t)loader->position)});
     *batch = (reel_batch){results[FIELD_INPUT], results[FIELD_TARGET], request.count,
-                          loader->position++};
+                          loader->position++, total};
     return REEL_OK;
 }
 
@@ -280,14 +297,11 @@ int64_t reel_loader_samples(reel_loader handle) {
     return samples;
 }
 
-reel_status loader_share(reel_loader handle, int rank, int ranks) {
+uint64_t loader_group(reel_loader handle) {
     Loader *loader = object_lock(handle.id, KIND_LOADER, "the loader");
-    if (!loader) return last_failure();
-    prefetch_clear(loader->prefetch);
-    loader->rank = rank;
-    loader->ranks = ranks;
+    const uint64_t group = loader && group_is_open(loader->group) ? loader->group : 0;
     object_unlock(loader);
-    return REEL_OK;
+    return group;
 }
 
 reel_status reel_loader_seek(reel_loader handle, int64_t epoch) {

@@ -2,11 +2,14 @@
 #ifndef DATA_LOADER_H
 #define DATA_LOADER_H
 
-#include <reel/error.h>
+#include "core/object.h"
 
-// From now on it gives only the rows of each batch that fall to `rank`, which is from 0 to
-// ranks - 1. The shares, in order, make up the batch that one process gets. They differ by at most
-// one sample, and may be empty. Checkpoints are the same for every rank and number of ranks.
-reel_status loader_share(reel_loader handle, int rank, int ranks);
+// Until the group is freed, the loader, which is locked, gives only the rows of each batch that
+// fall to `rank`. The shares, in order, make up the batch that one process gets. They differ by at
+// most one sample, and may be empty. Checkpoints are the same for every rank and number of ranks.
+void loader_share(Object *object, uint64_t group, int rank, int ranks);
+
+// The id of the open group that a loader is distributed over, or 0.
+uint64_t loader_group(reel_loader handle);
 
 #endif

@@ -45,7 +45,8 @@ reel_status reel_checkpoint_save(const char *path, const reel_entry *entries, si
     if (!status) status = snapshot_open(&snapshot, entries, count);
     for (size_t i = 0; i < snapshot.entries.count && !status; i++)
         status = add_entry(&records, &snapshot, &snapshot.entries.items[i]);
-    if (!status) status = hdf5_save(path, &records, true);
+    if (!status && !snapshot_is_saved_elsewhere(&snapshot))
+        status = hdf5_save(path, &records, true);
     records_free(&records);
     snapshot_close(&snapshot);
     return status ? error_locate_file(__func__, path) : REEL_OK;

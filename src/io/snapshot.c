@@ -2,6 +2,7 @@
 
 #include "autograd/tape.h"
 #include "core/map.h"
+#include "tensor/process_group.h"
 
 #include <string.h>
 
@@ -258,4 +259,12 @@ void snapshot_close(Snapshot *snapshot) {
 Form form_of_item(const StateItem *item) {
     if (item->tensor) return (Form){item->tensor->array.dtype, item->tensor->array.shape};
     return (Form){item->type == STATE_INT ? REEL_INT64 : REEL_FLOAT64};
+}
+
+bool snapshot_is_saved_elsewhere(const Snapshot *snapshot) {
+    for (size_t i = 0; i < snapshot->values.count; i++) {
+        const Tensor *tensor = snapshot->values.items[i].item->tensor;
+        if (tensor && tensor->group) return group_rank(tensor->group) != 0;
+    }
+    return false;
 }

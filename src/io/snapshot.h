@@ -38,6 +38,9 @@ void snapshot_close(Snapshot *snapshot);
 // As snapshot_open(), for one module.
 reel_status snapshot_open_module(Snapshot *snapshot, reel_module module);
 
+// Whether it holds a distributed model, and this is not the rank that saves those.
+bool snapshot_is_saved_elsewhere(const Snapshot *snapshot);
+
 // Puts the staged values in place: all of them or, on failure, none. A twin's is ignored.
 reel_status snapshot_restore(Snapshot *snapshot);
 

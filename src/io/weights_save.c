@@ -66,7 +66,8 @@ reel_status reel_weights_save(const char *path, reel_module module,
     reel_status status = begin(&save, path, config);
     if (!status) status = snapshot_open_module(&snapshot, module);
     if (!status) status = add_module(&save, &snapshot);
-    if (!status) status = records_save(path, &save.records);
+    if (!status && !snapshot_is_saved_elsewhere(&snapshot))
+        status = records_save(path, &save.records);
     end(&save);
     snapshot_close(&snapshot);
     return status ? error_locate_file(__func__, path) : REEL_OK;

@@ -1,11 +1,13 @@
 #include "ops/batch_norm.h"
 
+#include "ops/across_ranks.h"
 #include "ops/activation.h"
 #include "ops/channels.h"
 #include "ops/reduce.h"
 #include "tensor/transfer.h"
 
 #include <inttypes.h>
+#include <reel/distributed.h>
 #include <reel/shape.h>
 #include <reel/tensor.h>
 
@@ -76,7 +78,8 @@ static reel_status apply_update(Context *context, const Deferred *deferred) {
     return context->backend->update_statistics(context, &update);
 }
 
-static reel_status defer_update(Call *call, const BatchNorm *norm, int64_t rows) {
+static reel_status defer_update(Call *call, const BatchNorm *norm) {
+    const int64_t rows = norm->rows;
     const Array *mean = &call->operands[RUNNING_MEAN].array;
     const Array *variance = &call->operands[RUNNING_VAR].array;
     if (!mean->storage || tape_settings(call->tape)->update_statistics == REEL_OFF) return REEL_OK;
@@ -104,6 +107,22 @@ static reel_status prepare_statistics(Call *call, const BatchNorm *norm) {
     return REEL_OK;
 }
 
+static reel_status take_statistics(Call *call, BatchNorm *norm, const NormArguments *arguments) {
+    norm->rows = arguments->rows;
+    if (norm->rows) TRY(call->context->backend->norm_statistics(call->context, arguments));
+    if (norm->shared)
+        TRY(share_statistics(call, &call->extras[MEAN], &call->extras[VARIANCE], &norm->rows));
+    if (norm->rows == 1)
+        return fail(REEL_ERROR_SHAPE,
+                    "input %s %s one value per channel, too few for batch statistics: use a larger "
+                    "batch, or %s",
+                    SHAPE_TEXT(&call->operands[X].array.shape),
+                    norm->shared ? "and the other ranks' have" : "has",
+                    tape_share(call->tape) && !norm->shared ? "the group's sync_batch_norm"
+                                                            : "a REEL_EVAL tape");
+    return norm->rows ? defer_update(call, norm) : REEL_OK;
+}
+
 static reel_status norm_forward(Call *call) {
     BatchNorm *norm = call->attributes;
     Operand *operands = call->operands;
@@ -117,12 +136,7 @@ static reel_status norm_forward(Call *call) {
     norm->from_batch =
         !operands[RUNNING_MEAN].array.storage ||
         (tape_settings(call->tape)->batch_statistics == REEL_ON && !norm->config.frozen_statistics);
-    if (norm->from_batch && array_count(x) && array_count(x) == x->shape.size[1])
-        return fail(
-            REEL_ERROR_SHAPE,
-            "input %s has one value per channel, too few for batch statistics: use a larger "
-            "batch, or a REEL_EVAL tape",
-            SHAPE_TEXT(&x->shape));
+    norm->shared = norm->from_batch && statistics_are_shared(call->tape);
     operands[X].keep = operands[WEIGHT].keep = operands[BIAS].keep = true;
     call->keep_output = norm->activation.kind != REEL_IDENTITY;
 
@@ -131,19 +145,18 @@ static reel_status norm_forward(Call *call) {
         TRY(call_densify(call, i, i == X || i == RESIDUAL ? layout : layout_row_major()));
     TRY(call_output(call, &x->shape, layout));
     TRY(prepare_statistics(call, norm));
-    if (array_count(x) == 0) return REEL_OK;
     const NormArguments arguments =
         arguments_for(norm, x, &call->extras[MEAN], &call->extras[VARIANCE],
                       &operands[WEIGHT].array, &operands[BIAS].array);
-    if (norm->from_batch) {
-        TRY(context->backend->norm_statistics(context, &arguments));
-        TRY(defer_update(call, norm, arguments.rows));
-    }
+    if (norm->from_batch) TRY(take_statistics(call, norm, &arguments));
+    if (array_count(x) == 0) return REEL_OK;
     return context->backend->norm_apply(context, &arguments, array_buffer(&call->output),
                                         array_buffer(&operands[RESIDUAL].array));
 }
 
-// Fills in `made`, by operand, from the dense gradient `g`.
+enum { JOINT_SUMS = RESIDUAL + 1 };
+
+// Fills in `made`, by operand, from the dense gradient `g`; and `made[JOINT_SUMS]` if need be.
 static reel_status fused_gradients(Backward *pass, const Array *g, bool overwrite, Array *made) {
     const BatchNorm *norm = pass->attributes;
     const BackwardOperand *operands = pass->operands;
@@ -164,28 +177,32 @@ static reel_status fused_gradients(Backward *pass, const Array *g, bool overwrit
         made[X] = array_retain(g);
     else if (operands[X].needed)
         TRY(array_new(context, &x->shape, x->dtype, layout, &made[X]));
-    if (array_count(x) == 0) return REEL_OK;
 
     const NormArguments arguments =
         arguments_for(norm, x, mean, backward_array(pass->extras[VARIANCE]),
                       backward_array(operands[WEIGHT].value), backward_array(operands[BIAS].value));
-    const NormGradient gradient = {array_buffer(g), array_buffer(backward_array(pass->output)),
-                                   norm->has_residual, array_buffer(&made[BIAS]),
-                                   array_buffer(&made[WEIGHT])};
-    if (operands[WEIGHT].needed || operands[BIAS].needed ||
-        (operands[X].needed && norm->from_batch))
+    NormGradient gradient = {array_buffer(g), array_buffer(backward_array(pass->output)),
+                             norm->has_residual, array_buffer(&made[BIAS]),
+                             array_buffer(&made[WEIGHT])};
+    if (array_count(x) && (operands[WEIGHT].needed || operands[BIAS].needed ||
+                           (operands[X].needed && norm->from_batch)))
         TRY(context->backend->norm_gradient_sums(context, &arguments, &gradient));
+    // The parameters' gradients stay this rank's own, to be summed with all the others.
+    if (norm->shared && operands[X].needed) {
+        TRY(share_gradient_sums(pass, &made[BIAS], &made[WEIGHT], &made[JOINT_SUMS]));
+        gradient.sum = array_buffer(&made[JOINT_SUMS]);
+        gradient.product_sum = (Buffer){gradient.sum.address + array_bytes(mean)};
+    }
     const Buffer residual = array_buffer(activated ? &made[RESIDUAL] : NULL);
-    if (!operands[X].needed && !residual.address) return REEL_OK;
-    return context->backend->norm_gradient_apply(context, &arguments, &gradient,
-                                                 norm->from_batch ? arguments.rows : 0,
+    if (array_count(x) == 0 || (!operands[X].needed && !residual.address)) return REEL_OK;
+    return context->backend->norm_gradient_apply(context, &arguments, &gradient, norm->rows,
                                                  array_buffer(&made[X]), residual);
 }
 
 static reel_status fused_backward(Backward *pass) {
     const Array *given = backward_array(pass->gradient);
     const bool spare = backward_may_overwrite(pass);
-    Array g, made[RESIDUAL + 1] = {{0}};
+    Array g, made[JOINT_SUMS + 1] = {{0}};
     TRY(array_densify(pass->context, given, given->dtype, layout_channels_last(given->shape.rank),
                       &g));
     const reel_status status =
@@ -195,8 +212,16 @@ static reel_status fused_backward(Backward *pass) {
             pass->operands[i].gradient = backward_result(pass, REEL_OK, &made[i]);
         array_release(&made[i]);
     }
+    array_release(&made[JOINT_SUMS]);
     array_release(&g);
     return status;
+}
+
+static reel_tensor batch_mean(reel_tape tape, const BatchNorm *norm, reel_tensor x,
+                              reel_axes rows) {
+    if (!norm->shared) return reel_mean(tape, x, rows, true);
+    const reel_tensor sum = reel_sum_over_ranks(tape, reel_sum(tape, x, rows, true));
+    return reel_div_scalar(tape, sum, (double)norm->rows);
 }
 
 static reel_status norm_backward(Backward *pass) {
@@ -212,11 +237,11 @@ static reel_status norm_backward(Backward *pass) {
         reel_cast(tape, activation_gradient(pass, norm->activation, pass->output), wide);
 
     // A batch's statistics are computed again, so that the record knows they depend on x.
-    const reel_tensor mean = norm->from_batch ? reel_mean(tape, x, rows, true)
+    const reel_tensor mean = norm->from_batch ? batch_mean(tape, norm, x, rows)
                                               : along_channels(tape, pass->extras[MEAN], rank);
     const reel_tensor centred = reel_sub(tape, x, mean);
     const reel_tensor variance = norm->from_batch
-                                     ? reel_mean(tape, reel_square(tape, centred), rows, true)
+                                     ? batch_mean(tape, norm, reel_square(tape, centred), rows)
                                      : along_channels(tape, pass->extras[VARIANCE], rank);
     const reel_tensor spread = reel_sqrt(tape, reel_add_scalar(tape, variance, norm->config.eps));
     const reel_tensor normal = reel_div(tape, centred, spread);
@@ -226,8 +251,8 @@ static reel_status norm_backward(Backward *pass) {
     if (operands[WEIGHT].needed) operands[WEIGHT].gradient = reel_sum(tape, product, rows, false);
     if (!operands[X].needed) return REEL_OK;
     if (norm->from_batch) {
-        d = reel_sub(tape, d, reel_mean(tape, d, rows, true));
-        d = reel_sub(tape, d, reel_mul(tape, normal, reel_mean(tape, product, rows, true)));
+        d = reel_sub(tape, d, batch_mean(tape, norm, d, rows));
+        d = reel_sub(tape, d, reel_mul(tape, normal, batch_mean(tape, norm, product, rows)));
     }
     if (operands[WEIGHT].value.id)
         d = reel_mul(tape, d, along_channels(tape, operands[WEIGHT].value, rank));

@@ -12,6 +12,8 @@ typedef struct {
     const reel_batch_norm_tensors *tensors;
     Activation activation;
     bool from_batch, has_residual;
+    bool shared;  // the batch is that of all ranks
+    int64_t rows; // in that batch
 } BatchNorm;
 
 // Checks a config, and fills in its defaults.

@@ -99,6 +99,7 @@ static reel_status replace_gradients(const Clip *clip, reel_tensor scale) {
 static reel_status clip_listed(const Clip *clip, reel_tensor *norm) {
     if (!(clip->limit >= 0))
         return fail(REEL_ERROR_ARGUMENT, "the limit must be at least 0, but is %g", clip->limit);
+    TRY(tape_average_gradients(clip->entered));
     if (!norm) return replace_gradients(clip, REEL_NONE);
     const reel_tape tape = clip->tape;
     *norm = joint_norm(clip);

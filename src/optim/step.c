@@ -154,6 +154,7 @@ static reel_status update_alike(Optimizer *optimizer, Tape *tape, Slot *first) {
 
 static reel_status step(Optimizer *optimizer, Tape *tape) {
     TRY(tape_check(tape));
+    TRY(tape_average_gradients(tape));
     TRY(optimizer_follow(optimizer));
     if (tape_is_capturing(tape)) TRY(tape_before_replay(tape, optimizer, upload_before_replay));
     const Stretch stretch = profile_begin(tape);

@@ -189,6 +189,12 @@ struct Backend {
     reel_status (*graph_launch)(Context *context, void *graph, uint64_t step_offset);
     void (*graph_free)(reel_device device, void *graph);
 
+    // ---- A second stream, for another library's work; NULL on the CPU. `work` is called with the
+    // device current, and what it launches comes after all kernels so far. Later kernels wait for
+    // it only after `rejoin`.
+    reel_status (*aside)(Context *context, reel_status (*work)(void *stream, void *job), void *job);
+    reel_status (*rejoin)(Context *context);
+
     // ---- Elementwise. `out` may be one of the inputs, with the same strides.
     // `fill` and `copy` take any dtype, on every back end, and `copy` converts as reel_cast().
     reel_status (*fill)(Context *context, const Loop *loop, reel_dtype dtype, Buffer out,
@@ -292,7 +298,7 @@ struct Backend {
 
 // What the library lends to a back end that is loaded as a module. Any change to this header or
 // to those of the kernels needs a new version.
-enum { BACKEND_VERSION = 2 };
+enum { BACKEND_VERSION = 3 };
 
 typedef struct {
     int version;

@@ -1,11 +1,11 @@
 #include "tensor/cuda_module.h"
 
+#include "core/beside.h"
 #include "core/memory.h"
 #include "tensor/context.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const HostServices services = {BACKEND_VERSION, reel_fail,        memory_allocate,
@@ -25,23 +25,16 @@ static reel_status open_module(const char *path) {
 }
 
 static reel_status open_module_beside_library(void) {
-    Dl_info library;
-    const char *slash = dladdr(&services, &library) ? strrchr(library.dli_fname, '/') : NULL;
-    char *path = slash ? memory_format("%.*s/libreel_cuda.so", (int)(slash - library.dli_fname),
-                                       library.dli_fname)
-                       : memory_copy_text("");
-    if (!path) return last_failure();
-    reel_status status;
+    char room[PATH_MAX];
+    const char *path = path_beside_library("libreel_cuda.so", room);
     if (access(path, F_OK) != 0)
-        status = fail(REEL_ERROR_DEVICE,
-                      "there is no CUDA module (libreel_cuda.so) beside the library: build Reel "
-                      "with the CUDA toolkit and cuDNN installed, or set REEL_CUDA_MODULE");
-    else if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) // far cheaper than cuBLAS
-        status = fail(REEL_ERROR_DEVICE, "no NVIDIA driver is installed (%s)", dlerror());
-    else
-        status = open_module(path);
-    memory_free(path);
-    return status;
+        return fail(REEL_ERROR_DEVICE,
+                    "there is no CUDA module (libreel_cuda.so) beside the library: build Reel "
+                    "with -DREEL_CUDA=ON, which needs the CUDA toolkit and cuDNN, or set "
+                    "REEL_CUDA_MODULE");
+    if (!dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) // far cheaper than cuBLAS
+        return fail(REEL_ERROR_DEVICE, "no NVIDIA driver is installed (%s)", dlerror());
+    return open_module(path);
 }
 
 static reel_status check_usable(reel_device device) {
@@ -56,4 +49,8 @@ const Backend *cuda_backend(reel_device device) {
     if (status)
         reel_fail(status, "%s cannot be used: %s", reel_device_name(device), reel_last_error());
     return status ? NULL : backend;
+}
+
+int cuda_device_count(void) {
+    return device_count;
 }

@@ -8,4 +8,7 @@
 // time may call it.
 const Backend *cuda_backend(reel_device device);
 
+// Once that has succeeded.
+int cuda_device_count(void);
+
 #endif

@@ -16,6 +16,7 @@ typedef struct Tensor {
     // For a module's tensors. Tapes only read these.
     reel_role role; // or 0
     bool frozen;
+    uint64_t group; // the id of the group of processes that it was distributed over, or 0
 
     // For a tape's results.
     uint64_t tape;    // its id, or 0

@@ -2,14 +2,44 @@
 #include "train/fit.h"
 
 #include "core/checked.h"
-#include "core/error.h"
+#include "core/random.h"
+#include "data/loader.h"
+#include "tensor/process_group.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <reel/distributed.h>
 #include <reel/reel.h>
 
 enum { INPUT, TARGET, STEP_INPUTS };
 enum { LOSS, SUMS, STEP_OUTPUTS };
+
+// ---- Among ranks
+
+// Gives every rank the failure of any. None returns before all have come.
+static reel_status agree(const Fit *fit, reel_status status) {
+    if (!fit->group) return status;
+    ProcessGroup *group = group_enter(fit->group);
+    if (!group) return last_failure();
+    TRY(group_leave(group, group_agree(group, MEET_IN_FIT, &status)));
+    return status;
+}
+
+// Every rank stops or saves if any asks to.
+static reel_status pool_requests(Fit *fit) {
+    enum { STOP = 1, SAVE = 2 };
+    reel_fit_report *report = &fit->report;
+    ProcessGroup *group = group_enter(fit->group);
+    if (!group) return last_failure();
+    const reel_status status = group_meet(
+        group, MEET_IN_FIT, random_derive((uint64_t)report->step, (uint64_t)report->epoch),
+        report->stop * STOP | report->save * SAVE);
+    for (int rank = 0; rank < group->ranks && !status; rank++) {
+        report->stop |= (group->greetings[rank].value & STOP) != 0;
+        report->save |= (group->greetings[rank].value & SAVE) != 0;
+    }
+    return group_leave(group, status);
+}
 
 // ---- A step
 
@@ -55,12 +85,12 @@ static reel_status learn_from_several(Fit *fit, reel_tensor *loss) {
         TRY(objective_next_batch(&fit->objective, fit->loader, tape, &batch));
         if (i == 0)
             samples = count == left && count > 1
-                          ? reel_loader_samples(fit->loader) - batch.index * batch.size
-                          : count * batch.size;
+                          ? reel_loader_samples(fit->loader) - batch.index * batch.total
+                          : count * batch.total;
         Outcome outcome;
         TRY(objective_run(&fit->objective, tape, batch.input, batch.target, &outcome));
         TRY(reel_backward(
-            tape, reel_mul_scalar(tape, outcome.loss, (double)batch.size / (double)samples)));
+            tape, reel_mul_scalar(tape, outcome.loss, (double)batch.total / (double)samples)));
         TRY(tally_add(&fit->tally, tape, outcome.sums));
         *loss = outcome.loss;
     }
@@ -68,27 +98,32 @@ static reel_status learn_from_several(Fit *fit, reel_tensor *loss) {
 }
 
 // The callback gets a copy, of which only its requests are taken.
-static reel_status tell(Fit *fit, reel_fit_event event, reel_tensor loss) {
-    fit->report.event = event;
-    fit->report.save = false;
-    if (!fit->config.callback) return REEL_OK;
+static reel_status call_back(Fit *fit, reel_tensor loss) {
     reel_fit_report report = fit->report;
     report.tape = fit->tape;
     report.loss = loss;
     const uint64_t failures = error_count();
     TRY(check_callback_status(fit->config.callback(&report, fit->config.user), failures));
-    fit->saved &= !report.save; // the callback may have changed something
     fit->report.save = report.save;
     fit->report.stop = report.stop;
+    return REEL_OK;
+}
+
+static reel_status tell(Fit *fit, reel_fit_event event, reel_tensor loss) {
+    fit->report.event = event;
+    fit->report.save = false;
+    if (fit->config.callback) TRY(call_back(fit, loss));
+    if (fit->group) TRY(pool_requests(fit));
+    fit->saved &= !fit->report.save; // the callback may have changed something
     return REEL_OK;
 }
 
 // A fault that a GPU has found must not be lost in the reset, nor saved over a sound checkpoint.
 static reel_status end_event(Fit *fit, bool save) {
     save |= fit->report.save || fit->report.stop;
-    if (save) TRY(reel_tape_status(fit->tape));
+    if (save) TRY(agree(fit, reel_tape_status(fit->tape)));
     TRY(reel_tape_reset(fit->tape));
-    return save ? fit_save(fit) : REEL_OK;
+    return save ? agree(fit, fit_save(fit)) : REEL_OK;
 }
 
 static reel_status take_step(Fit *fit) {
@@ -96,6 +131,8 @@ static reel_status take_step(Fit *fit) {
     reel_tensor loss = REEL_NONE;
     fit->saved = false;
     TRY(config->accumulate == 1 ? learn_from_one(fit, &loss) : learn_from_several(fit, &loss));
+    if (fit->group) loss = reel_mean_over_ranks(fit->tape, loss);
+    TRY(reel_check(loss));
     fit->report.step++;
     if (!reel_is_none(config->schedule) && !config->schedule_by_epoch)
         TRY(reel_schedule_step(config->schedule));
@@ -207,6 +244,11 @@ static reel_status open_progress(Fit *fit) {
 
 static reel_status start(Fit *fit) {
     TRY(settle(fit));
+    fit->group = loader_group(fit->loader);
+    if (group_rank(fit->group) != 0) {
+        fit->config.progress = NULL;
+        fit->config.log = fit->config.curves = NULL;
+    }
     fit->tape = reel_tape_new(REEL_TRAIN, fit->config.tape);
     TRY(reel_check(fit->tape));
     fit->step = reel_step_new(learn, fit, STEP_INPUTS, STEP_OUTPUTS, NULL);
@@ -215,7 +257,7 @@ static reel_status start(Fit *fit) {
     TRY(reel_check(fit->tally));
     // An epoch that the loader has begun counts as the first, with the steps that it has had.
     fit->report.step = divide_up(reel_loader_position(fit->loader), fit->config.accumulate);
-    TRY(fit_open_files(fit));
+    TRY(agree(fit, fit_open_files(fit)));
     TRY(tell(fit, REEL_FIT_START, REEL_NONE));
     TRY(end_event(fit, false));
     return fit->config.progress ? open_progress(fit) : REEL_OK;

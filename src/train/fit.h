@@ -12,6 +12,7 @@ typedef struct {
     Objective objective;
     reel_optimizer optimizer;
     reel_loader loader;
+    uint64_t group; // that the loader is distributed over, or 0
     reel_tape tape;
     reel_step step;
     reel_tensor tally; // of this epoch so far

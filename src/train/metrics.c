@@ -1,5 +1,7 @@
 #include "train/metrics.h"
 
+#include "autograd/tape.h"
+#include "core/random.h"
 #include "tensor/types.h"
 #include "train/objective.h"
 
@@ -176,6 +178,38 @@ static reel_status count(Metrics *metrics, const Verdict *verdicts, size_t lengt
     return REEL_OK;
 }
 
+// Every rank counts the verdicts of all, so their metrics stay the same.
+static reel_status count_with_group(Metrics *metrics, Batch *batch, ProcessGroup *group,
+                                    uint64_t which) {
+    const size_t own = batch->verdicts.count, ranks = (size_t)group->ranks;
+    TRY(group_meet(group, MEET_FOR_METRICS, random_derive(which, (uint64_t)metrics->classes),
+                   (int64_t)own));
+    size_t most = 1;
+    for (size_t rank = 0; rank < ranks; rank++)
+        most = (size_t)max64((int64_t)most, group->greetings[rank].value);
+    TRY(VECTOR_RESERVE(batch->verdicts, most - own));
+    memset(batch->verdicts.items + own, 0, (most - own) * sizeof(Verdict));
+    Verdict *all = ALLOCATE(Verdict, ranks * most);
+    reel_status status =
+        all ? group->collectives->gather(group, batch->verdicts.items, all, most * sizeof *all)
+            : REEL_ERROR_MEMORY;
+    for (size_t rank = 0; rank < ranks && !status; rank++)
+        status = count(metrics, all + rank * most, (size_t)group->greetings[rank].value);
+    memory_free(all);
+    return status;
+}
+
+static reel_status count_batch(Metrics *metrics, Batch *batch) {
+    Tape *tape = tape_enter(batch->tape);
+    if (!tape) return last_failure();
+    const Share *found = tape_share(tape), share = found ? *found : (Share){0};
+    tape_leave(tape);
+    if (!share.group) return count(metrics, batch->verdicts.items, batch->verdicts.count);
+    ProcessGroup *group = group_enter(share.group);
+    return group ? group_leave(group, count_with_group(metrics, batch, group, share.batch))
+                 : last_failure();
+}
+
 static reel_status open_batch(const Metrics *metrics, reel_tensor scores, reel_tensor targets,
                               Batch *batch) {
     TRY(reel_check(scores));
@@ -202,7 +236,7 @@ reel_status reel_metrics_add(reel_metrics handle, reel_tape tape, reel_tensor sc
     Batch batch = {tape};
     reel_status status = open_batch(metrics, scores, targets, &batch);
     if (!status) status = judge_batch(metrics, &batch);
-    if (!status) status = count(metrics, batch.verdicts.items, batch.verdicts.count);
+    if (!status) status = count_batch(metrics, &batch);
     memory_free(batch.score_room);
     memory_free(batch.label_room);
     memory_free(batch.verdicts.items);

@@ -3,6 +3,7 @@
 #include "tensor/types.h"
 
 #include <math.h>
+#include <reel/distributed.h>
 #include <reel/reel.h>
 
 enum { LOSS, SAMPLES, HITS, LABELS, SUMS };
@@ -48,7 +49,8 @@ reel_status objective_next_batch(Objective *objective, reel_loader loader, reel_
     if (reel_is_none(batch->target) && !objective->loss)
         return fail(REEL_ERROR_ARGUMENT, "the data set has no targets: set the config's `loss`");
     if (reel_is_none(batch->target)) batch->target = batch->input;
-    if (!objective->loss && !objective->checked) TRY(check_default_loss(tape, batch->target));
+    if (objective->loss || objective->checked || batch->size == 0) return REEL_OK;
+    TRY(check_default_loss(tape, batch->target));
     objective->checked = true;
     return REEL_OK;
 }
@@ -67,8 +69,9 @@ static reel_tensor sums_of(reel_tape tape, const Outcome *outcome, reel_tensor t
     const reel_tensor mean = reel_reshape(
         tape, reel_cast(tape, reel_detach(tape, outcome->loss), REEL_FLOAT64), REEL_SHAPE(1));
     const double samples = (double)reel_tensor_size(target, 0);
-    reel_tensor sums[SUMS] = {reel_mul_scalar(tape, mean, samples),
-                              reel_full_like(tape, mean, samples)};
+    reel_tensor sums[SUMS] = {[SAMPLES] = reel_full_like(tape, mean, samples)};
+    // A rank's share may be empty, and its mean is then NaN.
+    sums[LOSS] = samples > 0 ? reel_mul_scalar(tape, mean, samples) : sums[SAMPLES];
     if (are_labels_of(outcome->output, target)) {
         const reel_tensor labels = reel_cast(tape, target, REEL_INT64);
         const reel_tensor guesses = reel_argmax(tape, outcome->output, 1, false);
@@ -105,6 +108,7 @@ reel_tensor tally_new(void) {
 }
 
 reel_status tally_add(reel_tensor *tally, reel_tape tape, reel_tensor sums) {
+    sums = reel_sum_over_ranks(tape, sums);
     const reel_tensor total =
         reel_keep(reel_add(tape, reel_to(tape, *tally, reel_tensor_device(sums)), sums));
     TRY(reel_check(total));

@@ -29,7 +29,7 @@ reel_status objective_run(const Objective *objective, reel_tape tape, reel_tenso
                           reel_tensor target, Outcome *outcome);
 
 // A tally is a tensor of the caller's. It follows the batches to their device, so that adding to it
-// does not wait for a GPU.
+// does not wait for a GPU. What is added is that of all ranks, so each has the same tally.
 reel_tensor tally_new(void);
 reel_status tally_add(reel_tensor *tally, reel_tape tape, reel_tensor sums);
 reel_status tally_read(reel_tensor tally, reel_score *score);

@@ -1,11 +1,5 @@
 # What scripts/check-cuda needs to test the CUDA module without a GPU. None of it is installed.
 
-# reel-tests holds the library itself, and so looks for the module beside itself.
-if(NOT REEL_SANITIZE)
-  file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-  file(CREATE_LINK ../lib/libreel_cuda.so ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/libreel_cuda.so SYMBOLIC)
-endif()
-
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(module ${PROJECT_SOURCE_DIR}/src/cuda)
@@ -20,6 +14,9 @@ endif()
 enable_language(CXX)
 file(GLOB kernels CONFIGURE_DEPENDS ${module}/kernels/*.cu)
 file(GLOB stand_ins CONFIGURE_DEPENDS emulator/*.cpp)
+if(NOT (REEL_NCCL_FOUND AND REEL_MPI))
+  list(FILTER stand_ins EXCLUDE REGEX "/nccl\\.cpp$")
+endif()
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-xc++;-O1;-g1;-fno-strict-aliasing")
 # The stand-ins check their own bounds, and have whole convolutions to get through.
 set_source_files_properties(${stand_ins} PROPERTIES COMPILE_OPTIONS "-O2;-g1;-fno-sanitize=all")
@@ -30,3 +27,11 @@ target_compile_options(reel_cuda_emulated PRIVATE -Wall -Wextra -Wno-unknown-pra
                        $<$<BOOL:${REEL_WERROR}>:-Werror>)
 target_include_directories(reel_cuda_emulated BEFORE PRIVATE emulator)
 target_link_libraries(reel_cuda_emulated PRIVATE reel_cuda_host)
+
+# It is the NCCL module too, since that stand-in works on its streams.
+if(REEL_NCCL_FOUND AND REEL_MPI)
+  target_sources(reel_cuda_emulated PRIVATE ${PROJECT_SOURCE_DIR}/src/dist/nccl/module.c)
+  target_include_directories(reel_cuda_emulated SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_compile_definitions(reel_cuda_emulated PRIVATE OMPI_SKIP_MPICXX)
+  target_link_libraries(reel_cuda_emulated PRIVATE PkgConfig::MPI)
+endif()

@@ -194,7 +194,9 @@ START_TEST(the_ranks_shares_make_up_each_batch) {
     int64_t taken[SAMPLES / BATCH + 1] = {0}, total = 0;
     for (int rank = 0; rank < RANKS; rank++) {
         const reel_loader part = augmented(BATCH, rank ? rank : REEL_NO_THREADS);
-        ASSERT_OK(loader_share(part, rank, RANKS));
+        Object *locked = object_lock(part.id, KIND_LOADER, "the loader");
+        loader_share(locked, 0, rank, RANKS);
+        object_unlock(locked);
         const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
         for (reel_batch batch; reel_loader_next(part, tape, &batch);) {
             float inputs[RANKS * EACH];

@@ -15,17 +15,22 @@ static void read_back(FILE *stream, char *text, size_t capacity) {
     fclose(stream);
 }
 
+const char *programs_folder(void) {
+    static char self[PATH_MAX];
+    ck_assert_ptr_nonnull(realpath("/proc/self/exe", self));
+    return dirname(self);
+}
+
 Outcome run_program(const char *format, ...) {
-    char line[512], *words[32] = {0}, *rest = line;
+    char line[1024], *words[32] = {0}, *rest = line;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     for (size_t i = 0; rest && i + 1 < REEL_COUNT(words); i++) words[i] = strsep(&rest, " ");
 
-    char self[PATH_MAX], path[PATH_MAX + sizeof line];
-    ck_assert_ptr_nonnull(realpath("/proc/self/exe", self));
-    snprintf(path, sizeof path, "%s/%s", dirname(self), line);
+    char path[PATH_MAX + sizeof line];
+    snprintf(path, sizeof path, "%s/%s", *line == '/' ? "" : programs_folder(), line);
 
     FILE *out = tmpfile(), *err = tmpfile();
     ck_assert(out && err);

@@ -9,7 +9,10 @@ typedef struct {
     char out[8192], err[4096];
 } Outcome;
 
-// Runs a program from the folder that holds the tests' own. Spaces part the line into arguments.
+// The folder that holds the tests' own program.
+const char *programs_folder(void);
+
+// Runs a program from there, or by its full path. Spaces part the line into arguments.
 Outcome run_program(const char *format, ...) REEL_PRINTF(1, 2);
 
 // It exited with 0, printed `words`, and complained of nothing.

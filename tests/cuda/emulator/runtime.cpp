@@ -209,6 +209,13 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     return cudaSuccess;
 }
 
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+    const Locked locked;
+    require(event->stream && event->stream != stream, "a stream waits for another's event");
+    enqueue(stream, [other = event->stream, end = event->position] { run_until(other, end); });
+    return cudaSuccess;
+}
+
 cudaError_t cudaEventQuery(cudaEvent_t event) {
     const Locked locked;
     require_unsafe_call_allowed();
