@@ -16,7 +16,7 @@ from host import ROOT, WORK, Host, build, set_environment, set_up
 from runner import Log, Stage, make_table
 
 DEFAULT_MINUTES = 9.5
-SHARING = ["tests", "replay", "memcheck", "racecheck", "training", "checkpoint"]
+SHARING = ["tests", "replay", "memcheck", "racecheck", "training", "checkpoint", "nccl"]
 ALONE = ["exhaustion", *benchmark.TARGETS]
 
 
@@ -51,6 +51,7 @@ def make_stages(args: argparse.Namespace, host: Host) -> dict[str, Stage]:
         ("racecheck", partial(checks.sanitize, "racecheck"), "sanitizer", 180),
         ("training", checks.training, "training", 180),
         ("checkpoint", checks.checkpoint, "training", 180),
+        ("nccl", checks.nccl, "tests", 180),
         ("exhaustion", checks.exhaustion, "tests", 40),
         *((name, partial(benchmark.compare, name), "benchmark", 120) for name in benchmark.TARGETS),
     ]

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from host import BIN, BUNDLE, CORES, MODULE, ROOT, Host
+from host import BIN, BUNDLE, CORES, MODULE, NCCL_MODULE, ROOT, Host
 from runner import Log, Verdict
 
 FILLS_THE_GPU = "cuda/errors"
@@ -60,8 +60,18 @@ async def run_suites(host: Host, log: Log, suites: list[str], **extra: str) -> s
 async def tests(host: Host, log: Log) -> str:
     paths = sorted(ROOT.glob("tests/*/*_test.c"))
     suites = [f"{path.parent.name}/{path.name.removesuffix('_test.c')}" for path in paths]
-    left_out = "cuda/" if host.rehearsal else FILLS_THE_GPU
+    left_out = ("cuda/" if host.rehearsal else FILLS_THE_GPU, "dist/")
     return await run_suites(host, log, [s for s in suites if not s.startswith(left_out)])
+
+
+async def nccl(host: Host, log: Log) -> str:
+    if not host.rehearsal and not NCCL_MODULE.exists():
+        raise Verdict("NCCL was not found, so its module was not built")
+    if not host.has_mpi:
+        note = await run_suites(host, log, ["dist/solo"])
+        return f"{note}: one rank, since the host has no Open MPI"
+    note = await run_suites(host, log, ["dist/solo", "dist/gradients", "dist/training", "dist/fit"])
+    return f"{note}: up to three ranks, through host memory where they outnumber the GPUs"
 
 
 async def exhaustion(host: Host, log: Log) -> str:

@@ -3,9 +3,11 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 from runner import Log, Verdict
@@ -16,6 +18,7 @@ BUNDLE = WORK / "bundle"
 BUILD = WORK / "build"
 BIN = BUILD / "bin"
 MODULE = BUILD / "lib/libreel_cuda.so"
+NCCL_MODULE = BUILD / "lib/libreel_nccl.so"
 CORES = len(os.sched_getaffinity(0))
 
 ASK_PYTORCH = """
@@ -32,6 +35,7 @@ class Host:
     bundle: Path
     gpu: str | None = None
     architecture: str | None = None
+    has_mpi: bool = False
 
     @property
     def rehearsal(self) -> bool:
@@ -49,7 +53,7 @@ def set_environment() -> None:
 
 
 def gather_pytorch_libraries(folder: Path) -> None:
-    """Links the cuDNN and cuBLAS of PyTorch's pip packages into a prefix that CMake can search.
+    """Links the cuDNN, cuBLAS and NCCL of PyTorch's pip packages into a prefix for CMake.
 
     A toolkit may lack them, and this way both sides of the benchmark use the same ones.
     """
@@ -58,8 +62,8 @@ def gather_pytorch_libraries(folder: Path) -> None:
     for kind in "include", "lib":
         (folder / kind).mkdir(parents=True)
     for packages in (nvidia and nvidia.submodule_search_locations) or []:
-        for pattern in "include/cudnn*", "include/cublas*", "lib/libcudnn*", "lib/libcublas*":
-            for path in Path(packages).glob(f"*/{pattern}"):
+        for prefix, name in product(["include/", "lib/lib"], ["cudnn", "cublas", "nccl"]):
+            for path in Path(packages).glob(f"*/{prefix}{name}*"):
                 link_once(folder / path.parent.name / path.name, path)
         for path in Path(packages).glob("*/lib/libnvrtc*"):  # cuDNN looks for it beside itself
             link_once(folder / "lib" / path.name, path)
@@ -86,16 +90,38 @@ async def set_up(host: Host, log: Log) -> str:
     return f"{CORES} cores, PyTorch {version}"
 
 
+async def adopt_mpi(log: Log) -> bool:
+    """Describes the host's Open MPI, if it has one, to the bundle's pkg-config."""
+    if not (shutil.which("mpicc") and shutil.which("mpirun")):
+        return False
+    answers = [
+        await log.attempt("mpicc", f"--showme:{part}") for part in ("version", "compile", "link")
+    ]
+    version = re.search(r"Open MPI (\d+\.\d+)", answers[0].output)
+    if not version or any(answer.status for answer in answers):
+        return False
+    cflags, libs = (answer.output.strip() for answer in answers[1:])
+    (BUNDLE / "lib/pkgconfig/ompi-c.pc").write_text(
+        f"Name: ompi-c\nDescription: the host's\nVersion: {version[1]}\n"
+        f"Cflags: {cflags}\nLibs: {libs}\n"
+    )
+    return True
+
+
 async def build(host: Host, log: Log) -> str:
     libraries = WORK / "nvidia"
     gather_pytorch_libraries(libraries)
+    host.has_mpi = await adopt_mpi(log)
     options = {
         "REEL_TESTS": "ON",
         "REEL_CUDA": "AUTO" if host.rehearsal else "ON",
         "PKG_CONFIG_EXECUTABLE": BUNDLE / "bin/pkg-config",
+        "REEL_PROTOC": BUNDLE / "bin/protoc-c",
         "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{BUNDLE / 'lib'}",
         "CMAKE_PREFIX_PATH": libraries,
         "CUDNN_ROOT": libraries,
+        "NCCL_ROOT": libraries,
+        "REEL_MPI": "ON" if host.has_mpi else "OFF",
     }
     if host.architecture:
         options["REEL_CUDA_ARCHITECTURES"] = f"{host.architecture}-real"
