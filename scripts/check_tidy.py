@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DATABASE = "compile_commands.json"
+# How many states the static analyser may visit in a function. Its own default takes much longer.
+QUICK_STATES, DEEP_STATES = 20_000, 225_000
 
 
 def one_command_per_file(build: Path) -> dict[Path, dict[str, str]]:
@@ -27,8 +29,10 @@ def one_command_per_file(build: Path) -> dict[Path, dict[str, str]]:
     return commands
 
 
-def is_clean(path: Path, database_folder: str) -> bool:
+def is_clean(path: Path, database_folder: str, states: int) -> bool:
+    depth = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={states}"]
     command = ["clang-tidy", "--quiet", "-p", database_folder, str(path)]
+    command += [f"--extra-arg={word}" for word in depth]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode:
         print(f"{path}:\n{result.stdout}{result.stderr}", flush=True)
@@ -38,7 +42,9 @@ def is_clean(path: Path, database_folder: str) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
-    files = parser.parse_args().files
+    parser.add_argument("--deep", action="store_true", help="follow ten times as many paths")
+    arguments = parser.parse_args()
+    files, states = arguments.files, DEEP_STATES if arguments.deep else QUICK_STATES
     build = ROOT / os.environ.get("REEL_BUILD", "build")
     if not (build / DATABASE).is_file():
         sys.exit(f"{build} has no {DATABASE}: run scripts/test first")
@@ -50,7 +56,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, DATABASE).write_text(json.dumps(list(commands.values())), encoding="utf-8")
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            clean = sum(pool.map(lambda path: is_clean(path, folder), paths))
+            clean = sum(pool.map(lambda path: is_clean(path, folder, states), paths))
     print(f"{clean} of {len(paths)} files are clean.")
     if clean < len(paths):
         sys.exit(1)

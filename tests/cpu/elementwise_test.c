@@ -114,13 +114,17 @@ static double pair_value(const PairCase *drawn, int k, int64_t i) {
 }
 
 START_TEST(arithmetic_is_exactly_rounded) {
-    for (Rig rig = {.cases = 60}; rig_next(&rig);) {
-        const BinaryKind kind = (BinaryKind)(rig.number / 2 % 5);
+    for (Rig rig = {.cases = 12 * (BINARY_WEIGH + 1)}; rig_next(&rig);) {
+        const BinaryKind kind = (BinaryKind)(rig.number / 2 % (BINARY_WEIGH + 1));
         const PairCase drawn = draw_pair(&rig, rig.dtype, rig.dtype);
         RUN(&rig, binary, &drawn.loop, rig.dtype, kind, drawn.data[0].buffer, &drawn.pair);
         for (int64_t i = 0; i < drawn.loop.count; i++) {
             const double a = pair_value(&drawn, 1, i), b = pair_value(&drawn, 2, i);
-            const double exact = (double[]){a + b, a - b, a * b, a / b, a == 0 ? 0 : a * b}[kind];
+            const double power = rig.dtype == REEL_FLOAT32 ? powf((float)a, (float)b) : pow(a, b);
+            const double low = isnan(a) || isnan(b) ? NAN : fmin(a, b),
+                         high = isnan(low) ? NAN : fmax(a, b);
+            const double exact =
+                (double[]){a + b, a - b, a * b, a / b, power, low, high, a == 0 ? 0 : a * b}[kind];
             ASSERT_SAME(&rig, drawn.data[0], place(&drawn.loop, 0, i),
                         rig.dtype == REEL_FLOAT32 ? (float)exact : exact);
         }
