@@ -206,13 +206,13 @@ static reel_status trace_module(const char *function, Module *module, const reel
     return status;
 }
 
-reel_status graph_trace(const char *function, reel_module handle, const reel_tensor *inputs,
+reel_status graph_trace(const char *function, reel_module module, const reel_tensor *inputs,
                         size_t input_count, size_t output_count, Graph *graph) {
     *graph = (Graph){0};
-    Module *module = module_acquire(handle);
+    Module *held = module_acquire(module);
     const reel_status status =
-        module ? trace_module(function, module, inputs, input_count, output_count, graph)
-               : last_failure();
+        held ? trace_module(function, held, inputs, input_count, output_count, graph)
+             : last_failure();
     if (status) graph_free(graph);
-    return module_finish(module, status, function);
+    return module_finish(held, status, function);
 }

@@ -72,7 +72,7 @@ static reel_status open_external(const Onnx__Tensor *tensor, const char *model_p
     if ((size_t)length != bytes)
         return fail(REEL_ERROR_FORMAT, "its length is %" PRId64 " bytes, but its shape takes %zu",
                     length, bytes);
-    char path[PATH_MAX];
+    char path[PATH_MAX] = "";
     size_t size;
     TRY(resolve(model_path, location, path));
     TRY(file_open(path, file, &size));

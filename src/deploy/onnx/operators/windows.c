@@ -43,7 +43,7 @@ static reel_status read_list(const Run *run, const char *name, int count, int64_
     if (list->n_integers != (size_t)count)
         return fail(REEL_ERROR_SHAPE, "it has %zu %s, where its input calls for %d",
                     list->n_integers, name, count);
-    memcpy(values, list->integers, list->n_integers * sizeof *values);
+    for (int i = 0; i < count; i++) values[i] = list->integers[i];
     return REEL_OK;
 }
 
