@@ -15,7 +15,10 @@ static reel_status resolve(Call *call, const Operation *operation, size_t index,
     operand->array = array_retain(&tensor->array);
     if (tensor->role == REEL_PARAMETER)
         operand->weight_version = atomic_load(&operand->array.storage->version);
-    if (call->tape->region) region_note_weight(call->tape->region, operand->weight_version);
+    // Running statistics and their count change with the forward pass itself.
+    if (call->tape->region && tensor->role && spec->kind != OPERAND_STATE &&
+        spec->kind != OPERAND_INT64)
+        region_note_weight(call->tape->region, atomic_load(&operand->array.storage->version));
 
     const bool differentiable = operation->backward && tape_is_recording(call->tape) &&
                                 dtype_is_float(tensor->array.dtype) && spec->kind != OPERAND_STATE;

@@ -5,7 +5,7 @@
 
 typedef struct {
     size_t next_node, next_key;
-    uint64_t weights; // a hash of the versions of the parameters used
+    uint64_t weights; // a hash of the versions of the parameters and buffers read
 } Progress;
 
 struct Region {
@@ -67,8 +67,16 @@ static reel_status diverged(void) {
                                   "frozen or rearranged before the backward pass");
 }
 
+// An input is checked on its own, and the second time it is a plain result even if it was a weight.
 void region_note_weight(Region *region, uint64_t version) {
+    for (size_t i = 0; i < region->work.input_count; i++) {
+        if (region->inputs[i].saved.version == version) return;
+    }
     region->progress.weights += random_scramble(version);
+}
+
+void tape_note_state_read(Tape *tape, const Array *state) {
+    if (tape->region) region_note_weight(tape->region, atomic_load(&state->storage->version));
 }
 
 reel_status region_note_key(Region *region, RandomKey key) {
@@ -129,8 +137,9 @@ static reel_status run_again(Tape *tape, Region *region, reel_tensor *handles) {
     TRY(work->run(tape, work, handles, handles + work->input_count));
     if (next_node(tape, region)) return diverged();
     if (region->progress.weights == region->first_time.weights) return REEL_OK;
-    return fail(REEL_ERROR_STATE, "a recomputed module's parameters have been changed since the "
-                                  "forward pass: run backward before that");
+    return fail(REEL_ERROR_STATE,
+                "a recomputed module's parameters or buffers have been changed since the forward "
+                "pass, or its statistics frozen or unfrozen: run backward before that");
 }
 
 reel_status region_fill(Tape *tape, Region *region) {

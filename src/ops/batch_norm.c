@@ -1,5 +1,6 @@
 #include "ops/batch_norm.h"
 
+#include "autograd/recompute.h"
 #include "ops/across_ranks.h"
 #include "ops/activation.h"
 #include "ops/channels.h"
@@ -98,6 +99,7 @@ static reel_status prepare_statistics(Call *call, const BatchNorm *norm) {
     const reel_dtype wide = dtype_wide(call->dtype);
     for (int i = MEAN; i <= VARIANCE; i++) {
         const Array *running = &call->operands[RUNNING_MEAN + i].array;
+        if (!norm->from_batch) tape_note_state_read(call->tape, running);
         if (norm->from_batch)
             TRY(array_new(call->context, &channels, wide, layout_row_major(), &call->extras[i]));
         else

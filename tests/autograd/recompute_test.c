@@ -97,9 +97,73 @@ START_TEST(a_change_before_the_backward_pass_is_an_error) {
 }
 END_TEST
 
+// Unfreezing, and changing statistics that were read, each change the output of the second run.
+START_TEST(a_change_of_statistics_is_an_error) {
+    const reel_module model = prepared(block(), 1);
+    ASSERT_OK(reel_module_recompute(model, NULL, true));
+    if (_i) ASSERT_OK(reel_module_freeze_statistics(model, NULL));
+    const reel_tensor x = noise(tape, REEL_SHAPE(2, 4, 3, 3), 1);
+    const reel_tensor loss = total(reel_forward(tape, model, x));
+    ASSERT_OK((_i ? reel_module_unfreeze_statistics : reel_module_freeze_statistics)(model, NULL));
+    if (_i == 2) {
+        ASSERT_OK(reel_check(reel_forward(tape, model, x)));
+        ASSERT_OK(reel_module_freeze_statistics(model, NULL));
+    }
+    ASSERT_FAILS(reel_backward(tape, loss), REEL_ERROR_STATE, "frozen or unfrozen");
+    reel_module_free(model);
+}
+END_TEST
+
+static reel_status apply_mask(const reel_call *call) {
+    call->outputs[0] =
+        reel_mul(call->tape, call->inputs[0], reel_module_tensor(call->self, "mask"));
+    return REEL_OK;
+}
+
+START_TEST(a_change_of_a_buffer_is_an_error) {
+    const reel_module model = reel_module_new("Masked", &(reel_module_config){apply_mask});
+    const reel_tensor x = ones(REEL_SHAPE(3));
+    ASSERT_OK(reel_module_add_value(model, "mask", REEL_BUFFER, x));
+    ASSERT_OK(reel_module_recompute(model, NULL, true));
+    ASSERT_OK(reel_watch(tape, x));
+    const reel_tensor loss = total(reel_forward(tape, model, x));
+    ASSERT_OK(reel_assign(reel_module_tensor(model, "mask"), reel_neg(tape, x)));
+    ASSERT_FAILS(reel_backward(tape, loss), REEL_ERROR_STATE, "changed since");
+    reel_module_free(model);
+}
+END_TEST
+
+// The input is itself a parameter, as learnt queries or a learnt initial state are.
+static uint64_t input_gradient_hash(reel_module layer, bool recompute) {
+    const reel_module holder = prepared(reel_scale_new(REEL_SHAPE(2, 5, 4), NULL), 1);
+    const reel_tensor x = reel_module_tensor(holder, "weight");
+    const reel_tape own = reel_tape_new(REEL_TRAIN, NULL);
+    ASSERT_OK(reel_assign(x, noise(own, REEL_SHAPE(2, 5, 4), 1)));
+    ASSERT_OK(reel_module_recompute(layer, NULL, recompute));
+    const reel_tensor y = reel_forward(own, layer, x);
+    ASSERT_OK(reel_backward(own, reel_sum(own, y, REEL_ALL_AXES, false)));
+    const uint64_t hash = tensor_hash(reel_gradient(own, x));
+    reel_tape_free(own);
+    reel_module_free(holder);
+    return hash;
+}
+
+START_TEST(sequence_layers_take_a_parameter_and_drop_out_alike) {
+    const reel_multihead_attention_config attention = {.dropout = 0.5, .causal = true};
+    const reel_recurrent_config stack = {.dropout = 0.5, .layers = 2, .bidirectional = true};
+    const reel_module layer = prepared(
+        _i ? reel_lstm_new(4, 3, &stack) : reel_multihead_attention_new(4, 2, &attention), 1);
+    ck_assert_uint_eq(input_gradient_hash(layer, true), input_gradient_hash(layer, false));
+    reel_module_free(layer);
+}
+END_TEST
+
 TESTS {
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_loop_test(tests, training_is_the_same_bit_for_bit, 0, 3);
     tcase_add_test(tests, only_the_input_is_kept);
     tcase_add_loop_test(tests, a_change_before_the_backward_pass_is_an_error, 0, 4);
+    tcase_add_loop_test(tests, a_change_of_statistics_is_an_error, 0, 3);
+    tcase_add_test(tests, a_change_of_a_buffer_is_an_error);
+    tcase_add_loop_test(tests, sequence_layers_take_a_parameter_and_drop_out_alike, 0, 2);
 }
