@@ -138,9 +138,9 @@ REEL_FIXED_SIZE(reel_module_config, 128);
 // `type` names the module in summaries and messages.
 REEL_API reel_module reel_module_new(const char *type, const reel_module_config *config);
 
-// From REEL_INIT_GLOROT_UNIFORM on, the tensor needs two axes or more, and `value` is a gain: by
-// default sqrt(2) for Kaiming's, and otherwise 1. A weight [a, b, kernel...] has a fan-in of
-// b * kernel and a fan-out of a * kernel.
+// For a random kind, `value` is by default sqrt(2) for Kaiming's, and otherwise 1. From
+// REEL_INIT_GLOROT_UNIFORM on it is a gain, and the tensor needs two axes or more. A weight
+// [a, b, kernel...] has a fan-in of b * kernel and a fan-out of a * kernel.
 typedef enum reel_init_kind {
     REEL_INIT_CONSTANT = 0,         // every element is `value`
     REEL_INIT_UNIFORM = 1,          // from mean - value to mean + value

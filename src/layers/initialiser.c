@@ -64,7 +64,7 @@ reel_status initialiser_from(const reel_tensor_config *config, reel_dtype dtype,
                     config->value);
     if (!isfinite(config->mean))
         return fail(REEL_ERROR_ARGUMENT, "the mean must be finite, but is %g", config->mean);
-    if (has_gain(kind) && config->value == 0) initialiser->value = is_kaiming(kind) ? M_SQRT2 : 1;
+    if (config->value == 0) initialiser->value = is_kaiming(kind) ? M_SQRT2 : 1;
     return kind == REEL_INIT_TRUNCATED_NORMAL ? settle_bounds(initialiser) : REEL_OK;
 }
 

@@ -22,7 +22,9 @@ static const struct {
 } kinds[] = {
     {{REEL_INIT_UNIFORM, .value = 3, .mean = 1}, 1, 1.7320508, -2, 4},
     {{REEL_INIT_NORMAL, .value = 0.02, .mean = 1}, 1, 0.02, 0.8, 1.2},
-    {{REEL_INIT_TRUNCATED_NORMAL, .value = 1}, 0, 0.8796257, -2, 2},
+    {{REEL_INIT_UNIFORM}, 0, 0.5773503, -1, 1},
+    {{REEL_INIT_NORMAL}, 0, 1, -10, 10},
+    {{REEL_INIT_TRUNCATED_NORMAL}, 0, 0.8796257, -2, 2},
     {{REEL_INIT_TRUNCATED_NORMAL, .value = 2, .high = INFINITY}, 1.5957691, 1.2056205, 0, 20},
     {{REEL_INIT_TRUNCATED_NORMAL, .value = 1, .low = 10, .high = 20}, 10.098093, 0.097187, 10, 20},
     {{REEL_INIT_TRUNCATED_NORMAL, .value = 1e3, .mean = 5}, 0, 1.1547005, -2, 2},
