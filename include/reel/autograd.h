@@ -17,7 +17,7 @@ REEL_FIXED_SIZE(reel_grad_config, 64);
 
 // The gradient of `output` with respect to `input`: a parameter, a recorded result, or a tensor
 // given to reel_watch() before it was used. Unlike reel_backward(), it adds to no gradient that the
-// tape holds. Recording a pass through an operation that has no second derivative is an error.
+// tape holds. Asking for the second derivative of an operation that has none is an error.
 REEL_API reel_tensor reel_grad(reel_tape tape, reel_tensor output, reel_tensor input,
                                const reel_grad_config *config);
 
@@ -27,7 +27,8 @@ REEL_API reel_status reel_grads(reel_tape tape, reel_tensor output, const reel_t
                                 const reel_grad_config *config);
 
 // The Hessian of `output`, which has one element, with respect to all the inputs together, times a
-// vector given in parts of their shapes. The record is kept, for further products.
+// vector given in parts of their shapes. The record is kept, for further products. An input that
+// the output does not depend on is an error.
 REEL_API reel_status reel_hessian_product(reel_tape tape, reel_tensor output,
                                           const reel_tensor *inputs, const reel_tensor *vector,
                                           size_t count, reel_tensor *product);

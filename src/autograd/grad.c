@@ -36,7 +36,7 @@ static reel_status publish(Tape *tape, const Input *input, size_t index, bool al
     if (!allow_unused)
         return fail(REEL_ERROR_STATE,
                     "the output does not depend on input %zu, or did only before that was watched: "
-                    "set `allow_unused` to get zeros",
+                    "leave it out, or have reel_grad give zeros with `allow_unused`",
                     index);
     const Array *like = &input->tensor->array;
     Context *context = tape_context(tape, array_device(like));
