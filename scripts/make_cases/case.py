@@ -56,7 +56,9 @@ def answers(
 ) -> dict[str, torch.Tensor]:
     draw = Draw(1)
     draw.dtype = dtype
-    floats = {k: x.detach().double().clone() for k, x in case.inputs.items() if x.is_floating_point()}
+    floats = {
+        k: x.detach().double().clone() for k, x in case.inputs.items() if x.is_floating_point()
+    }
     variables = {
         k: x.requires_grad_() for k, x in floats.items() if case.order and k not in case.constants
     }

@@ -130,8 +130,33 @@ def resizing(draw: Draw) -> Iterator[Case]:
     yield Case("pixel_unshuffle", {"x": wide}, lambda x: F.pixel_unshuffle(x, 2), two)
 
 
+def adaptive_max_pool(x: Tensor, *size: int) -> Case:
+    pool = getattr(F, f"adaptive_max_pool{len(size)}d")
+    return Case("adaptive_max_pool", {"x": x}, lambda x: pool(x, size), {"size": size}, order=2)
+
+
+def stack(a: Tensor, b: Tensor, axis: int) -> Case:
+    return Case("stack", {"a": a, "b": b}, lambda a, b: torch.stack([a, b], axis), {"axis": axis})
+
+
+def split(x: Tensor, axis: int, *sizes: int) -> Case:
+    options: dict[str, Option] = {"axis": axis, "sizes": sizes}
+    return Case("split", {"x": x}, lambda x: torch.cat(x.split(sizes, axis)[::-1], axis), options)
+
+
+def parts(draw: Draw) -> Iterator[Case]:
+    yield adaptive_max_pool(draw.normal(1, 2, 3), 5)
+    yield adaptive_max_pool(draw.normal(1, 2, 5, 7).round(), 3, 4)  # with ties
+    yield adaptive_max_pool(draw.normal(1, 1, 3, 4, 2), 2, 3, 1)
+    yield stack(draw.normal(2, 3), draw.normal(2, 3), -2)
+    yield stack(draw.normal(), draw.normal(), 0)
+    yield split(draw.normal(2, 6), -1, 1, 0, 3, 2)
+    yield Case("split", {"x": draw.normal(5)}, None, {"axis": 0, "sizes": [2, 2]})
+
+
 def cases(draw: Draw) -> Iterator[Case]:
     for draw.dtype in (torch.float64, torch.float32):
         yield from by_position(draw)
         yield from statistics(draw)
         yield from resizing(draw)
+        yield from parts(draw)

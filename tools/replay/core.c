@@ -51,10 +51,18 @@ static reel_tensor avg_pool(Case *c) {
     return reel_mean_pool(c->tape, case_input(c, "x"), &config);
 }
 
-static reel_tensor adaptive_avg_pool(Case *c) {
+static reel_shape read_pooled_size(Case *c) {
     reel_shape size = {0};
     size.rank = case_integers(c, "size", size.size, REEL_MAX_RANK);
-    return reel_adaptive_mean_pool(c->tape, case_input(c, "x"), size);
+    return size;
+}
+
+static reel_tensor adaptive_avg_pool(Case *c) {
+    return reel_adaptive_mean_pool(c->tape, case_input(c, "x"), read_pooled_size(c));
+}
+
+static reel_tensor adaptive_max_pool(Case *c) {
+    return reel_adaptive_max_pool(c->tape, case_input(c, "x"), read_pooled_size(c));
 }
 
 static reel_tensor batch_norm(Case *c) {
@@ -148,6 +156,7 @@ const Operation core_operations[] = {
     {"max_pool", .other = max_pool},
     {"avg_pool", .other = avg_pool},
     {"adaptive_avg_pool", .other = adaptive_avg_pool},
+    {"adaptive_max_pool", .other = adaptive_max_pool},
     {"batch_norm", .other = batch_norm},
     {"permute", .other = permute},
     {"slice", .other = slice},

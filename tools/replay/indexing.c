@@ -60,6 +60,22 @@ static reel_tensor flip(Case *c) {
     return reel_flip(c->tape, case_input(c, "x"), read_axes(c));
 }
 
+static reel_tensor stack(Case *c) {
+    const reel_tensor parts[] = {case_input(c, "a"), case_input(c, "b")};
+    return reel_stack(c->tape, parts, REEL_COUNT(parts), read_axis(c));
+}
+
+// y is the parts, joined again from the last to the first.
+static reel_tensor split(Case *c) {
+    int64_t sizes[REEL_MAX_RANK];
+    reel_tensor parts[REEL_MAX_RANK], reversed[REEL_MAX_RANK];
+    const size_t count = (size_t)case_integers(c, "sizes", sizes, REEL_MAX_RANK);
+    if (reel_split_along(c->tape, case_input(c, "x"), read_axis(c), sizes, parts, count))
+        return REEL_NONE;
+    for (size_t i = 0; i < count; i++) reversed[i] = parts[count - 1 - i];
+    return reel_concat(c->tape, reversed, count, read_axis(c));
+}
+
 // ---- Statistics
 
 static reel_tensor variance(Case *c) {
@@ -122,6 +138,8 @@ const Operation indexing_operations[] = {
     {"one_hot", .other = one_hot},
     {"top_k", .other = top_k},
     {"flip", .other = flip},
+    {"stack", .other = stack},
+    {"split", .other = split},
     {"cumsum", .along_axis = reel_cumsum},
     {"min", .reduction = reel_min},
     {"logsumexp", .reduction = reel_logsumexp},
