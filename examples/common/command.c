@@ -105,6 +105,10 @@ const char *parse_command(int argc, char **argv, const Command *command) {
     }
     if (found != -1) die("see --help"); // getopt_long has said what is wrong
 
+    if (command->rest) {
+        *command->rest = &argv[optind];
+        return NULL;
+    }
     const char *operand = NULL;
     if (command->operand) {
         if (optind == argc) die("%s is missing; see --help", command->operand);

@@ -23,6 +23,7 @@ typedef struct {
     const char *operand; // what the help calls the one argument that is no flag, if there is one
     const Flag *flags;
     size_t flag_count;
+    char ***rest; // if set, there may be any number of operands: it gets them, and then NULL
 } Command;
 
 // Sets the flags and returns the operand. Exits after --help, and on anything it cannot accept.
