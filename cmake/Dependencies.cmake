@@ -1,11 +1,14 @@
 # The libraries that Reel links, gathered in the target reel_dependencies, and the optional parts.
+# The prefix REEL_ keeps what pkg-config puts in the cache apart from an including project's names.
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(REEL_BLAS REQUIRED IMPORTED_TARGET openblas)
 
 add_library(reel_dependencies INTERFACE)
-target_link_libraries(reel_dependencies INTERFACE PkgConfig::OPENBLAS Threads::Threads m
+target_link_libraries(reel_dependencies INTERFACE PkgConfig::REEL_BLAS Threads::Threads m
                       ${CMAKE_DL_LIBS})
+# The same as linker flags, for whoever links the installed static library.
+set(dependency_flags ${REEL_BLAS_LDFLAGS} -pthread -lm -ldl)
 
 # A part is every folder under src/ that has its name, and needs the pkg-config modules given.
 set(REEL_PARTS "")
@@ -14,13 +17,14 @@ macro(optional_part name purpose)
   list(APPEND REEL_PARTS ${name})
   option(REEL_${part} "${purpose}" ON)
   if(REEL_${part} AND NOT "${ARGN}" STREQUAL "")
-    pkg_check_modules(${part} IMPORTED_TARGET ${ARGN})
-    if(NOT ${part}_FOUND)
+    pkg_check_modules(REEL_${part} IMPORTED_TARGET ${ARGN})
+    if(NOT REEL_${part}_FOUND)
       message(FATAL_ERROR "REEL_${part} (${purpose}) needs ${ARGN}. Install what is missing, as "
                           "scripts/install-packages does, or configure with -DREEL_${part}=OFF.")
     endif()
     if(NOT "${name}" STREQUAL "mpi") # only a module links that, and only a launched program loads it
-      target_link_libraries(reel_dependencies INTERFACE PkgConfig::${part})
+      target_link_libraries(reel_dependencies INTERFACE PkgConfig::REEL_${part})
+      list(APPEND dependency_flags ${REEL_${part}_LDFLAGS})
     endif()
   endif()
 endmacro()

@@ -1,5 +1,7 @@
 # Compiler settings for everything in the project.
 add_compile_definitions(_GNU_SOURCE)
+# An including project that has chosen no build type still wants fast kernels.
+add_compile_options($<$<CONFIG:>:-O3>)
 
 # Leaving fields out of an initialiser is how configs take their defaults.
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes

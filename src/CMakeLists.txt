@@ -46,8 +46,31 @@ endforeach()
 add_library(reel SHARED ${objects})
 add_library(reel::reel ALIAS reel)
 set_target_properties(reel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_include_directories(reel PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(reel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(reel PRIVATE reel_dependencies)
+if(NOT REEL_SANITIZE)
+  target_link_options(reel PRIVATE LINKER:-z,defs)
+endif()
+
+# The static library is one object in which only the API is global, so that no inner name can clash
+# with a program's.
+add_custom_command(
+  OUTPUT reel.o
+  COMMAND ${CMAKE_LINKER} -r -o reel.o ${objects}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden reel.o
+  DEPENDS ${objects}
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(reel_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/reel.o)
+add_library(reel::static ALIAS reel_static)
+list(TRANSFORM REEL_CPU_VARIANTS PREPEND reel_ OUTPUT_VARIABLE kernel_targets)
+add_dependencies(reel_static reel_common ${kernel_targets})
+set_target_properties(reel_static PROPERTIES OUTPUT_NAME reel EXPORT_NAME static LINKER_LANGUAGE C
+                      ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+target_include_directories(reel_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(reel_static PRIVATE $<BUILD_INTERFACE:reel_dependencies>)
+foreach(flag IN LISTS dependency_flags)
+  target_link_libraries(reel_static INTERFACE $<INSTALL_INTERFACE:${flag}>)
+endforeach()
 
 add_library(reel_internals STATIC EXCLUDE_FROM_ALL ${objects})
 target_link_libraries(reel_internals PUBLIC reel_headers)
@@ -57,7 +80,7 @@ if(REEL_HDF5)
   include(io/hdf5/program/program.cmake)
 endif()
 if(REEL_ONNX)
-  include(deploy/onnx/onnx.cmake OPTIONAL)
+  include(deploy/onnx/onnx.cmake)
 endif()
 include(dist/modules.cmake)
 if(REEL_CUDA_FOUND)

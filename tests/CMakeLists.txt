@@ -2,7 +2,7 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^(cuda/(emulator|planner)|dist/host)/")
+list(FILTER sources EXCLUDE REGEX "^(cuda/(emulator|planner)|dist/host|outside)/")
 set(REEL_TEST_SUITES "" CACHE STRING "Build only the suites that match this regular expression")
 set(suites "")
 set(folders "")
@@ -29,7 +29,7 @@ target_link_libraries(reel-tests PRIVATE reel_internals PkgConfig::CHECK)
 if(REEL_MPI)
   find_program(REEL_MPIRUN NAMES mpirun.openmpi mpirun REQUIRED)
   add_executable(mpi-host dist/host/main.c)
-  target_link_libraries(mpi-host PRIVATE reel PkgConfig::MPI)
+  target_link_libraries(mpi-host PRIVATE reel PkgConfig::REEL_MPI)
   add_dependencies(reel-tests mpi-host)
 endif()
 set_property(SOURCE dist/launch.c PROPERTY COMPILE_DEFINITIONS

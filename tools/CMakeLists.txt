@@ -1,7 +1,7 @@
 if(REEL_HDF5)
   file(GLOB sources CONFIGURE_DEPENDS replay/*.c)
   add_executable(reel-replay ${sources})
-  target_link_libraries(reel-replay PRIVATE reel_command PkgConfig::HDF5 m)
+  target_link_libraries(reel-replay PRIVATE reel_command PkgConfig::REEL_HDF5 m)
 endif()
 
 # The library has the target name "reel".

@@ -11,7 +11,7 @@ function(add_transport name source)
 endfunction()
 
 if(REEL_MPI)
-  add_transport(reel_mpi dist/mpi/module/module.c PkgConfig::MPI)
+  add_transport(reel_mpi dist/mpi/module/module.c PkgConfig::REEL_MPI)
 endif()
 if(REEL_NCCL_FOUND)
   add_transport(reel_nccl dist/nccl/module.c ${NCCL_LIBRARY})

@@ -4,7 +4,7 @@ file(GLOB core CONFIGURE_DEPENDS core/*.c)
 add_executable(reel-hdf5-reader io/hdf5/program/main.c io/hdf5/protocol.c io/hdf5/read.c
                io/hdf5/session.c io/hdf5/types.c io/item.c tensor/types.c ${core})
 target_include_directories(reel-hdf5-reader PRIVATE ${PROJECT_SOURCE_DIR}/include .)
-target_link_libraries(reel-hdf5-reader PRIVATE PkgConfig::HDF5 Threads::Threads m)
+target_link_libraries(reel-hdf5-reader PRIVATE PkgConfig::REEL_HDF5 Threads::Threads m)
 set_target_properties(reel-hdf5-reader PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
 # A sanitizer cannot work within the helper's limits on memory and files.
