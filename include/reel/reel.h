@@ -16,7 +16,9 @@
 #include <reel/create.h>
 #include <reel/data.h>
 #include <reel/datasets.h>
+#include <reel/distributed.h>
 #include <reel/error.h>
+#include <reel/export.h>
 #include <reel/fit.h>
 #include <reel/formats.h>
 #include <reel/gpt.h>
