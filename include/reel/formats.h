@@ -50,7 +50,8 @@ typedef struct reel_csv_config {
     bool index_column;  // leave out the first column, as is done anyway if its name is empty
     bool allow_missing; // read empty cells, NA and the like as NaN, and take infinities
 
-    // For data sets. By default the label is the column named "label", or else the first.
+    // For data sets. By default the label is the column named "label", or else the first,
+    // unless the header or the values speak against that.
     reel_csv_labels labels;
     const char *label;    // the column's name
     int64_t label_column; // or its number, from 1 as in messages; -1 is the last

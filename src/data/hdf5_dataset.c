@@ -23,6 +23,7 @@ typedef struct {
     Dataset dataset;
     Archive *archive; // NULL once everything is in memory
     Column columns[MAX_FIELDS];
+    bool pixels;
 } Hdf5Dataset;
 
 static void destroy(Object *object) {
@@ -212,7 +213,8 @@ static reel_status add_inputs(Hdf5Dataset *source, const reel_hdf5_config *confi
     column->channels = config->channels;
     TRY(find_channels(column->item, &column->channels));
     column->divisor = config->input_divisor;
-    if (column->divisor == 0 && form->dtype == REEL_UINT8) column->divisor = UINT8_MAX;
+    const bool levels = form->dtype == REEL_UINT8 || (source->pixels && form->dtype == REEL_INT64);
+    if (column->divisor == 0 && levels) column->divisor = UINT8_MAX;
     const bool tokens = form->dtype == REEL_INT64 && form->shape.rank <= 2 && column->divisor == 0;
     return add_field(source, tokens ? REEL_INT64 : REEL_FLOAT32, config->memory_bytes);
 }
@@ -268,13 +270,14 @@ static reel_status open_columns(Hdf5Dataset *source, const char *path, reel_spli
 }
 
 Dataset *hdf5_dataset_new(const char *path, reel_split split, const reel_hdf5_config *config,
-                          bool *has_split) {
+                          bool pixels, bool *has_split) {
     reel_hdf5_config settings = config ? *config : (reel_hdf5_config){0};
     if (check_config(split, &settings)) return NULL;
     if (!settings.memory_bytes) settings.memory_bytes = DEFAULT_MEMORY_BYTES;
     Hdf5Dataset *source = object_new(&hdf5_dataset_type, sizeof *source);
     if (!source) return NULL;
     source->dataset.gather = gather;
+    source->pixels = pixels;
     if (!open_columns(source, path, split ? split : REEL_SPLIT_TRAIN, &settings, has_split))
         return &source->dataset;
     object_release(source);
@@ -283,7 +286,7 @@ Dataset *hdf5_dataset_new(const char *path, reel_split split, const reel_hdf5_co
 
 reel_dataset reel_hdf5_dataset_read(const char *path, reel_split split,
                                     const reel_hdf5_config *config) {
-    Dataset *dataset = hdf5_dataset_new(path, split, config, NULL);
+    Dataset *dataset = hdf5_dataset_new(path, split, config, false, NULL);
     if (!dataset) error_locate_file(__func__, path);
     return dataset_publish(dataset, NULL, __func__);
 }

@@ -130,6 +130,7 @@ START_TEST(rows_that_are_not_labelled_pixels_are_refused) {
         {"cat,2\n,4\n", "line 2, column 1: the label is missing"},
         {"cat,x\ndog,4\ncat,5\n", "the label \"cat\" is also above line 2"},
         {"cat,1\ndog,2\nCat.,3\n", "\"cat\" is spelled in two ways"},
+        {"cat,1\ndog,2\nTotal:,3\n", "only the last row has the label \"Total:\""},
         {"cat,1\n\"dog,4\ncat\",5\n", "is a quote missing?"},
     };
     for (size_t i = 0; i < REEL_COUNT(cases); i++) {
@@ -168,6 +169,48 @@ START_TEST(any_column_of_a_table_may_be_its_target) {
     config = (reel_csv_config){.label = "Kind"};
     ASSERT_FAILS(reel_check(reel_csv_dataset_read("t.csv", &config)), REEL_ERROR_NOT_FOUND,
                  "line 2 has \"length\", \"kind\", \"age\"");
+}
+END_TEST
+
+static void write_rows(const char *top, const char *two_rows) {
+    char text[512], *end = stpcpy(text, top);
+    for (int i = 0; i < 10; i++) end = stpcpy(end, two_rows);
+    write_text("t.csv", text);
+}
+
+// Once settled, each has 20 rows that alternate between the labels 1 and 0.
+static const struct {
+    const char *top, *two_rows, *words;
+    reel_csv_config config;
+} doubts[] = {
+    {"age,Target\n", "63,1\n37,0\n", "first column, \"age\", or \"Target\"", {.label = "Target"}},
+    {"Id,sold\n", "7,1\n8,0\n", "\"Id\", would be the label", {.label = "sold"}},
+    {"", "0,9,1\n0,8,0\n", "every row has the label \"0\" at line 1", {.label_column = -1}},
+    {"kind,400,410\n",
+     "oak,1,2\nash,3,4\n",
+     "only it has the label \"kind\"",
+     {.header = REEL_HEADER_PRESENT}},
+    {"", "-,1\n+,2\n", "if that is a class, set `labels`", {.labels = REEL_LABELS_NAMES}},
+};
+
+START_TEST(a_doubtful_label_is_refused_until_the_config_settles_it) {
+    write_rows(doubts[_i].top, doubts[_i].two_rows);
+    ASSERT_FAILS(reel_check(reel_csv_dataset_read("t.csv", NULL)), REEL_ERROR_FORMAT,
+                 doubts[_i].words);
+    const reel_dataset settled = reel_csv_dataset_read("t.csv", &doubts[_i].config);
+    const Epoch epoch = read_dataset(settled);
+    ck_assert_int_eq(epoch.target_count, 20);
+    for (int i = 0; i < 20; i++) ck_assert_double_eq(epoch.targets[i], 1 - i % 2);
+    free_epoch(epoch);
+    reel_dataset_free(settled);
+}
+END_TEST
+
+START_TEST(one_class_is_enough_under_a_header_that_names_the_label) {
+    write_rows("class,pixel\n", "4,1\n4,2\n");
+    const reel_dataset dataset = reel_dataset_read("t.csv", TRAIN, NULL);
+    ASSERT_SAMPLES(reel_dataset_range(dataset, 18, 2), 255, 1, 2, 4, 4);
+    reel_dataset_free(dataset);
 }
 END_TEST
 
@@ -239,17 +282,19 @@ END_TEST
 
 // ---- HDF5
 
-static void write_hdf5(const char *path, const char *images, const char *labels, reel_shape shape) {
+static void write_hdf5(const char *path, const char *images, const char *labels, reel_dtype dtype,
+                       reel_shape shape) {
     const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
-    const reel_tensor arrays[] = {TYPED(tape, REEL_UINT8, shape, 0, 1, 2, 3, 10, 20, 30, 255),
+    const reel_tensor arrays[] = {TYPED(tape, dtype, shape, 0, 1, 2, 3, 10, 20, 30, 255),
                                   TYPED(tape, REEL_INT64, REEL_SHAPE(2), 7, 3)};
     ASSERT_OK(reel_archive_save(path, (const char *[]){images, labels}, arrays, 2));
     reel_tape_free(tape);
 }
 
 START_TEST(hdf5_files_give_what_idx_gives) {
-    write_hdf5("train.h5", "x", "y", REEL_SHAPE(2, 4));
-    write_hdf5("test.hdf5", "x_test", "y_test", REEL_SHAPE(2, 2, 2));
+    const reel_dtype dtype = _i ? REEL_INT64 : REEL_UINT8;
+    write_hdf5("train.h5", "x", "y", dtype, REEL_SHAPE(2, 4));
+    write_hdf5("test.hdf5", "x_test", "y_test", dtype, REEL_SHAPE(2, 2, 2));
     const reel_dataset flat = reel_dataset_read(".", TRAIN, NULL);
     ck_assert_int_eq(reel_dataset_input_shape(flat).size[2], 2);
     ASSERT_THE_IMAGES(flat);
@@ -344,10 +389,13 @@ TESTS {
     tcase_add_test(tests, rows_that_are_not_labelled_pixels_are_refused);
     tcase_add_test(tests, named_labels_keep_their_numbers_across_splits);
     tcase_add_test(tests, any_column_of_a_table_may_be_its_target);
+    tcase_add_loop_test(tests, a_doubtful_label_is_refused_until_the_config_settles_it, 0,
+                        REEL_COUNT(doubts));
+    tcase_add_test(tests, one_class_is_enough_under_a_header_that_names_the_label);
     tcase_add_test(tests, a_share_is_held_out_only_without_a_test_split);
     tcase_add_loop_test(tests, arrays_of_any_usual_shape_give_images, 0, 3);
     tcase_add_test(tests, an_array_larger_than_memory_stays_in_its_file);
-    tcase_add_test(tests, hdf5_files_give_what_idx_gives);
+    tcase_add_loop_test(tests, hdf5_files_give_what_idx_gives, 0, 2);
     tcase_add_test(tests, cifar_10_joins_its_batches);
     tcase_add_loop_test(tests, cifar_100_has_fine_and_coarse_labels, 0, 2);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 3);

@@ -39,7 +39,7 @@ static reel_status read_split(Context *cpu, const Source *source, int split, Dat
                                               REEL_SPLIT_VALIDATION};
     (void)cpu;
     const char *path = source->paths[split][FIELD_INPUT];
-    *made = hdf5_dataset_new(path, splits[split], NULL, &(bool){false});
+    *made = hdf5_dataset_new(path, splits[split], NULL, true, &(bool){false});
     return blame_file(path, *made ? shape_as_images(made) : last_failure());
 }
 
@@ -50,7 +50,7 @@ reel_status find_hdf5(const Folder *folder, const char *set, Source *source) {
 reel_status find_in_hdf5(const char *path, Source *source) {
     bool has_test;
     const reel_hdf5_config load_nothing = {.memory_bytes = 1};
-    Dataset *probe = hdf5_dataset_new(path, REEL_SPLIT_TEST, &load_nothing, &has_test);
+    Dataset *probe = hdf5_dataset_new(path, REEL_SPLIT_TEST, &load_nothing, true, &has_test);
     if (!probe) return blame_file(path, last_failure());
     object_release(probe);
     source->read = read_split;

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LABEL_NAMES "label,labels,class,target,"
+
 reel_status check_csv_config(const reel_csv_config *config) {
     const char *fault = NULL;
     if (config->dtype != REEL_FLOAT32 && config->dtype != REEL_FLOAT64)
@@ -38,6 +40,10 @@ static reel_status fail_to_find(const Sheet *sheet, const char *name) {
 static bool is_named(const Sheet *sheet, int64_t column, const char *words) {
     const char *name = sheet->header_line ? sheet->names.items[column] : "";
     return is_among(name, strlen(name), words, true);
+}
+
+bool is_named_as_label(const Sheet *sheet, int64_t column) {
+    return is_named(sheet, column, LABEL_NAMES);
 }
 
 static reel_status ignore_columns(const Sheet *sheet, TableKind kind, ColumnRole *roles) {
@@ -78,6 +84,24 @@ static reel_status find_named_label(const Sheet *sheet, const char *usual_names,
     return name && *label < 0 ? fail_to_find(sheet, name) : REEL_OK;
 }
 
+// The first column is the label only if no name speaks against that.
+static reel_status check_first_is_label(const Sheet *sheet, const ColumnRole *roles,
+                                        int64_t first) {
+    if (is_named_as_label(sheet, first)) return REEL_OK;
+    if (is_named(sheet, first, "id,index,"))
+        return fail(
+            REEL_ERROR_FORMAT,
+            "the first column, \"%s\", would be the label: set `label`, and put it in `ignore`",
+            sheet->names.items[first]);
+    for (int64_t column = first + 1; column < sheet->width; column++) {
+        if (roles[column] == COLUMN_VALUE && is_named_as_label(sheet, column))
+            return fail(REEL_ERROR_FORMAT,
+                        "the label may be the first column, \"%.40s\", or \"%s\": set `label`",
+                        sheet->names.items[first], sheet->names.items[column]);
+    }
+    return REEL_OK;
+}
+
 reel_status assign_columns(const Sheet *sheet, TableKind kind, ColumnRole *roles) {
     TRY(ignore_columns(sheet, kind, roles));
     if (kind == TABLE_NUMBERS) return REEL_OK;
@@ -88,10 +112,11 @@ reel_status assign_columns(const Sheet *sheet, TableKind kind, ColumnRole *roles
                     sheet->width);
     int64_t label = number < 0 ? sheet->width + number : number - 1;
     if (label < 0)
-        TRY(find_named_label(sheet, kind == TABLE_PIXELS ? "label,class,target," : "label,",
-                             &label));
+        TRY(find_named_label(sheet, kind == TABLE_PIXELS ? LABEL_NAMES : "label,", &label));
     for (int64_t column = 0; label < 0 && column < sheet->width; column++) {
-        if (roles[column] == COLUMN_VALUE) label = column;
+        if (roles[column] != COLUMN_VALUE) continue;
+        TRY(check_first_is_label(sheet, roles, column));
+        label = column;
     }
     if (label >= 0) roles[label] = COLUMN_LABEL;
     return REEL_OK;

@@ -9,6 +9,9 @@ typedef enum { COLUMN_VALUE, COLUMN_LABEL, COLUMN_IGNORED } ColumnRole;
 
 reel_status check_csv_config(const reel_csv_config *config);
 
+// Whether the header calls it what labels are usually called.
+bool is_named_as_label(const Sheet *sheet, int64_t column);
+
 // Fills in a zeroed role for each of the sheet's columns.
 reel_status assign_columns(const Sheet *sheet, TableKind kind, ColumnRole *roles);
 

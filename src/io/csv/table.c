@@ -9,7 +9,8 @@
 #include <inttypes.h>
 
 #define MAX_VALUES (INT64_C(1) << 32)
-enum { MAX_LABEL = (1 << 24) - 1 };
+// In fewer rows, an odd spread of labels is no sign of anything.
+enum { MAX_LABEL = (1 << 24) - 1, TELLING_ROWS = 20 };
 
 typedef struct {
     VECTOR(char) bytes;
@@ -169,7 +170,9 @@ static reel_status read_label(Reading *reading, int64_t column) {
     const CellKind kind = cell_number(cell, sheet->plain).kind;
     if (wanted == REEL_LABELS_NAMES ? !cell.length
                                     : wanted != REEL_LABELS_REAL && kind == CELL_MISSING)
-        return fail_at_cell(sheet, column, "the label is missing (\"%.*s\")", SHOWN(cell));
+        return fail_at_cell(sheet, column, "the label is missing (\"%.*s\")%s", SHOWN(cell),
+                            cell.length ? ": if that is a class, set `labels` to REEL_LABELS_NAMES"
+                                        : "");
     const bool is_name =
         wanted == REEL_LABELS_NAMES || (wanted == REEL_LABELS_DETECT && kind == CELL_TEXT);
     if (!reading->rows) reading->labels_are_names = is_name;
@@ -205,12 +208,63 @@ static reel_status check_no_row_passed(const Reading *reading, const Names *clas
                 above, reading->first_label.line);
 }
 
+static bool is_only_one(const Names *names, size_t row) {
+    for (size_t i = 0; i < names->count; i++) {
+        if (i != row && strcmp(names->items[i], names->items[row]) == 0) return false;
+    }
+    return true;
+}
+
+// A spreadsheet's row of totals would become a class.
+static reel_status check_no_totals_taken(const Names *names) {
+    const char *last = names->items[names->count - 1];
+    if (!is_among(last, strcspn(last, ":"), "total,totals,grand total,sum,average,mean,", true) ||
+        !is_only_one(names, names->count - 1))
+        return REEL_OK;
+    return fail(REEL_ERROR_FORMAT,
+                "only the last row has the label \"%.40s\": remove it if it sums up the others, or "
+                "set `labels` to REEL_LABELS_NAMES if it is a sample",
+                last);
+}
+
+// A header with numbers in it, as in "kind,400,410", reads as a row with a class of its own. Where
+// many classes are that rare, it tells nothing.
+static reel_status check_no_header_taken(const Reading *reading, const Names *classes) {
+    const Names *names = &reading->label_names;
+    if (reading->sheet.header_line || reading->sheet.config->header != REEL_HEADER_DETECT ||
+        reading->rows < TELLING_ROWS || 4 * classes->count > names->count || !is_only_one(names, 0))
+        return REEL_OK;
+    return fail(REEL_ERROR_FORMAT,
+                "line %" PRId64 " may be a header or a row, since only it has the label \"%.40s\": "
+                "set `header` to say which",
+                reading->first_label.line, names->items[0]);
+}
+
+// If the label is really last, the first column is a corner's pixel, which is the same in every
+// row.
+static reel_status check_labels_vary(const Reading *reading) {
+    const reel_csv_config *config = reading->sheet.config;
+    if (config->label || config->label_column || reading->rows < TELLING_ROWS ||
+        is_named_as_label(&reading->sheet, reading->label_column))
+        return REEL_OK;
+    const char *labels = reading->labels.bytes.items;
+    const size_t bytes = reel_dtype_size(reading->labels.dtype);
+    if (memcmp(labels, labels + bytes, (size_t)(reading->rows - 1) * bytes) != 0) return REEL_OK;
+    return fail(REEL_ERROR_FORMAT,
+                "every row has the label " WITNESS_FORMAT ": if the labels are in another column, "
+                "move it to the front or set `label_column`, which is -1 for the last",
+                WITNESS(reading->first_label));
+}
+
 static reel_status number_the_names(Reading *reading, Names *classes) {
     const Names *names = &reading->label_names;
-    TRY(classes_among(names, reading->sheet.config->labels == REEL_LABELS_DETECT, classes));
+    const bool detected = reading->sheet.config->labels == REEL_LABELS_DETECT;
+    if (detected) TRY(check_no_totals_taken(names));
+    TRY(classes_among(names, detected, classes));
     TRY(store_reserve(&reading->labels, reading->rows));
     for (size_t i = 0; i < names->count; i++)
         store_push(&reading->labels, (double)names_find(classes, names->items[i]));
+    TRY(check_no_header_taken(reading, classes));
     return check_no_row_passed(reading, classes);
 }
 
@@ -277,6 +331,7 @@ static reel_status read_table(Reading *reading, Table *table) {
     TRY(store_hand_over(&reading->values, REEL_SHAPE(rows, reading->columns), &table->values));
     if (reading->kind == TABLE_NUMBERS) return REEL_OK;
     if (reading->labels_are_names) TRY(number_the_names(reading, &table->classes));
+    TRY(check_labels_vary(reading));
     const bool real = reading->labels.dtype != REEL_INT64;
     return store_hand_over(&reading->labels, real ? REEL_SHAPE(rows, 1) : REEL_SHAPE(rows),
                            &table->labels);
