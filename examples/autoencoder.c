@@ -82,7 +82,7 @@ int main(int argc, char **argv) {
         {"seed", "N", "default 0", .integer = &seed, .max = INT64_MAX},
         {"device", "NAME", "cpu (the default), cuda or cuda:N", .device = &device}};
     parse_command(argc, argv, &(Command){"Trains an autoencoder.", NULL, flags, REEL_COUNT(flags)});
-    const Images images = read_images(data);
+    const Images images = read_images(data, 0);
 
     reel_module model = autoencoder(&images, code);
     must(reel_module_init(model, (uint64_t)seed));

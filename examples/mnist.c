@@ -100,7 +100,7 @@ int main(int argc, char **argv) {
     if (!is_mlp && strcmp(name, "convnet") != 0) die("--model is mlp or convnet, not \"%s\"", name);
     if (!options.batch) options.batch = is_mlp ? 64 : 128;
     const uint64_t seed = (uint64_t)options.seed;
-    const Images images = read_images(options.data);
+    const Images images = read_images(options.data, options.size);
 
     reel_module model = is_mlp ? mlp(&images) : convnet(&images);
     const reel_shape input = REEL_SHAPE(1, images.channels, images.height, images.width);

@@ -41,7 +41,7 @@ int main(int argc, char **argv) {
     Options options = parse_options(argc, argv, "Trains a residual network.", depth_flag);
     if (!options.batch) options.batch = 128;
     const uint64_t seed = (uint64_t)options.seed;
-    Images images = read_images(options.data);
+    Images images = read_images(options.data, options.size);
     if (images.channels == 3) augment(&images);
 
     const reel_resnet_config input = {.channels = images.channels};

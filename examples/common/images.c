@@ -56,8 +56,11 @@ Images read_sized_images(const char *path, const reel_image_config *pictures) {
     return images;
 }
 
-Images read_images(const char *path) {
-    return read_sized_images(path, &(reel_image_config){.height = 32});
+Images read_images(const char *path, int64_t size) {
+    const Images images = read_sized_images(path, &(reel_image_config){.height = size ? size : 32});
+    if (size && (images.height != size || images.width != size))
+        die("--size scales only picture files, and these images are arrays: leave it out");
+    return images;
 }
 
 void free_images(const Images *images) {

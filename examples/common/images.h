@@ -14,8 +14,8 @@ typedef struct {
 // split, a fifth is held out, the same in every run. Exits on bad input.
 Images read_sized_images(const char *path, const reel_image_config *pictures);
 
-// The same, with picture files scaled to the 32 by 32 that the small models suit.
-Images read_images(const char *path);
+// The same, with picture files scaled to that side, or for 0 to the 32 that the small models suit.
+Images read_images(const char *path, int64_t size);
 
 void free_images(const Images *images);
 

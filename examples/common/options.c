@@ -8,6 +8,8 @@ Options parse_options(int argc, char **argv, const char *about, Flag model_flag)
         {"data", "DIR",
          "class folders, IDX, CIFAR, CSV, .npy or HDF5 (default: Debian's Fashion-MNIST)",
          .text = &o.data},
+        {"size", "N", "the side of the square that picture files are scaled to (default 32)",
+         .integer = &o.size, .min = 1, .max = 16384},
         {"epochs", "N", "passes over the training set (default 5)", .integer = &o.epochs, .min = 1,
          .max = 1000000},
         {"max-steps", "N", "stop at this step, counted from the start of the whole run",

@@ -6,6 +6,7 @@
 
 typedef struct {
     const char *data; // NULL for Debian's Fashion-MNIST
+    int64_t size;     // of picture files; 0 unless given
     int64_t epochs;
     int64_t max_steps;
     int64_t batch; // 0 unless given

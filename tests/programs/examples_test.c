@@ -166,6 +166,19 @@ START_TEST(cifar_is_augmented_and_still_resumes_exactly) {
 }
 END_TEST
 
+START_TEST(picture_files_are_scaled_to_the_size) {
+    const Bytes picture = read_bytes(TESTS_FOLDER "/io/pictures/plain.jpg");
+    const char *const paths[] = {"d/a/1.jpg", "d/a/2.jpg", "d/b/1.jpg", "d/b/2.jpg"};
+    for (size_t i = 0; i < REEL_COUNT(paths); i++)
+        write_bytes(paths[i], picture.data, picture.size);
+    free(picture.data);
+    assert_says(run_program("%s --data d --epochs 1 --size 12", trainers[_i]),
+                "2 training and 2 test images of 12x12");
+    write_data();
+    assert_refuses(train(trainers[_i], "--size 12"), "--size scales only picture files");
+}
+END_TEST
+
 START_TEST(unusable_data_and_depths_are_refused) {
     assert_refuses(train("resnet", "--depth 21"), "21");
     write_split("t10k", 12, WIDTH + 1);
@@ -189,5 +202,6 @@ TESTS {
     tcase_add_test(tests, an_unwritable_checkpoint_is_found_before_training);
     tcase_add_test(tests, a_last_batch_of_one_does_not_break_batch_norm);
     tcase_add_test(tests, cifar_is_augmented_and_still_resumes_exactly);
+    tcase_add_loop_test(tests, picture_files_are_scaled_to_the_size, 1, REEL_COUNT(trainers));
     tcase_add_test(tests, unusable_data_and_depths_are_refused);
 }
