@@ -5,16 +5,21 @@
 #include <reel/data.h>
 #include <reel/formats.h>
 
+#define REEL_NO_CACHE (-1)
+
 // How picture files become inputs: each is scaled until it just covers the size, with
 // antialiasing, and its centre is cut out, as by torchvision's Resize and CenterCrop.
 typedef struct reel_image_config {
-    int64_t height;        // default 224
-    int64_t width;         // default `height`
-    double crop;           // below the default of 1, a closer cut: ImageNet's usual one is 0.875
+    int64_t height; // default 224
+    int64_t width;  // default `height`
+    double crop;    // below the default of 1, a closer cut: ImageNet's usual one is 0.875
+    // The memory in which a data set keeps large pictures, shrunk, so as to decode them only once;
+    // or REEL_NO_CACHE. The default is 1 GiB. Samples do not depend on it.
+    int64_t cache_bytes;
     int32_t channels;      // 3 for RGB, the default, or 1 for grey
     bool skip_undecodable; // count pictures in other formats in the note, and do not refuse them
     bool binary_masks;     // any label but 0 becomes 1, for masks in black and white
-    uint8_t reserved[34];
+    uint8_t reserved[26];
 } reel_image_config;
 REEL_FIXED_SIZE(reel_image_config, 64);
 

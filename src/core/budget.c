@@ -15,11 +15,20 @@ static void measure_machine(void) {
         machine_bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
 }
 
-reel_status budget_take(int budget, size_t bytes) {
+static size_t default_limit(int budget) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, measure_machine);
-    const size_t set = atomic_load(&limits[budget]);
-    const size_t limit = set ? set : budget == 0 ? machine_bytes : SIZE_MAX;
+    return budget == 0 ? machine_bytes : SIZE_MAX;
+}
+
+size_t budget_left(int budget) {
+    const size_t set = atomic_load(&limits[budget]), limit = set ? set : default_limit(budget);
+    const size_t used = atomic_load(&taken[budget]);
+    return used < limit ? limit - used : 0;
+}
+
+reel_status budget_take(int budget, size_t bytes) {
+    const size_t set = atomic_load(&limits[budget]), limit = set ? set : default_limit(budget);
     size_t before = atomic_load(&taken[budget]);
     do {
         if (bytes > limit || before > limit - bytes)

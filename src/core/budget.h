@@ -10,6 +10,9 @@ enum { BUDGET_COUNT = 65 };
 reel_status budget_take(int budget, size_t bytes);
 void budget_give_back(int budget, size_t bytes);
 
+// How much could be taken now.
+size_t budget_left(int budget);
+
 // Zero is the default: the machine's memory and swap for the CPU, and for the others no limit.
 void budget_set_limit(int budget, size_t bytes);
 

@@ -58,9 +58,11 @@ static reel_status place_file(const Augment *augment, uint64_t key, int64_t inde
                               const Array *row) {
     const Dataset *source = augment->dataset.source;
     Raster picture;
-    TRY(source->read_picture(source, index, framing_least_side(&augment->config), &picture));
-    const reel_status status = place_picture(augment, key, &picture, row);
-    memory_free(picture.data);
+    void *owned = NULL;
+    reel_status status =
+        source->read_picture(source, index, framing_least_side(&augment->config), &picture, &owned);
+    if (!status) status = place_picture(augment, key, &picture, row);
+    memory_free(owned);
     return status;
 }
 

@@ -34,9 +34,10 @@ typedef reel_status (*GatherFunction)(const Dataset *dataset, Context *cpu, uint
 
 // Gives the whole picture that an input was cut from, for crops of it: upright, uint8, interleaved,
 // with the input's channels. A decoder may shrink it while its shorter side stays at least
-// `least_side`. After a success the caller frees its data with memory_free().
+// `least_side`. The caller only reads it, and then gives `*owned`, which starts as NULL, to
+// memory_free().
 typedef reel_status (*PictureFunction)(const Dataset *dataset, int64_t index, int64_t least_side,
-                                       Raster *picture);
+                                       Raster *picture, void **owned);
 
 struct Dataset {
     Object object;

@@ -54,6 +54,12 @@ static void blend_rows(const Raster *from, int64_t offset, const Taps *rows, flo
     }
 }
 
+// Without fminf(), which is a call. A NaN becomes 0.
+static uint8_t byte_of(float level) {
+    const float scaled = level * UINT8_MAX + 0.5F;
+    return scaled >= UINT8_MAX ? UINT8_MAX : scaled > 0 ? (uint8_t)scaled : 0;
+}
+
 // Makes a row of up to LANES channels, which are side by side in `line`.
 static void blend_columns(const float *line, int64_t step, const Taps *columns, float white,
                           const Raster *to, int64_t offset, int64_t channels) {
@@ -70,7 +76,7 @@ static void blend_columns(const float *line, int64_t step, const Taps *columns, 
         for (int64_t c = 0; c < channels; c++) {
             const int64_t place = offset + c * out.channel_step;
             if (out.dtype == REEL_UINT8)
-                ((uint8_t *)out.data)[place] = (uint8_t)fminf(fmaxf(sum[c] * 255 + 0.5F, 0), 255);
+                ((uint8_t *)out.data)[place] = byte_of(sum[c]);
             else
                 ((float *)out.data)[place] = sum[c];
         }

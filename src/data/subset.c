@@ -33,9 +33,9 @@ static reel_status gather(const Dataset *dataset, Context *cpu, uint64_t key,
 }
 
 static reel_status read_picture(const Dataset *dataset, int64_t index, int64_t least_side,
-                                Raster *picture) {
+                                Raster *picture, void **owned) {
     const Dataset *source = dataset->source;
-    return source->read_picture(source, source_index(dataset, index), least_side, picture);
+    return source->read_picture(source, source_index(dataset, index), least_side, picture, owned);
 }
 
 static Subset *range_new(Dataset *source, int64_t first, int64_t count) {

@@ -147,9 +147,10 @@ END_TEST
 
 // Bright only at its ends.
 static reel_status read_wide_picture(const Dataset *dataset, int64_t index, int64_t least_side,
-                                     Raster *picture) {
+                                     Raster *picture, void **owned) {
     ck_assert(dataset && index == 3 && least_side == 2);
-    *picture = raster_interleaved(ALLOCATE(uint8_t, 2 * 4), REEL_UINT8, 1, 2, 4);
+    *owned = ALLOCATE(uint8_t, 2 * 4);
+    *picture = raster_interleaved(*owned, REEL_UINT8, 1, 2, 4);
     memcpy(picture->data, (uint8_t[]){255, 0, 0, 255, 255, 0, 0, 255}, 8);
     return REEL_OK;
 }

@@ -108,8 +108,12 @@ START_TEST(the_centre_is_cut_out_alike_for_one_picture_and_a_folder) {
                     NUMBERS(2, 3, 4, 7, 8, 9, 12, 13, 14, 0));
     assert_prepared(&(reel_image_config){1, 5, .channels = 1}, NUMBERS(6, 7, 8, 9, 10, 0));
     assert_prepared(&(reel_image_config){1, .crop = 0.33}, NUMBERS(8, 8, 8, 0));
-    const reel_image_config bad[] = {
-        {-1}, {1, INT64_MAX}, {.crop = NAN}, {.channels = 4}, {.reserved = {1}}};
+    const reel_image_config bad[] = {{-1},
+                                     {1, INT64_MAX},
+                                     {.crop = NAN},
+                                     {.channels = 4},
+                                     {.cache_bytes = -2},
+                                     {.reserved = {1}}};
     for (size_t i = 0; i < REEL_COUNT(bad); i++)
         ASSERT_FAILS(reel_check(reel_image_prepare("a/1.png", &bad[i])), REEL_ERROR_ARGUMENT,
                      "reel_image_prepare");

@@ -5,10 +5,14 @@
 #include "io/picture.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // The decoder's own shrinking is coarse, so it leaves at least this factor to the resize.
 enum { DEFAULT_SIDE = 224, MAX_SIDE = 16384, OVERSIZE = 2 };
 #define LEAST_CROP 0.01
+
+// Smaller pictures are quick to decode. A cache's form is a least side, or else the input itself.
+enum { LARGE_PIXELS = 1 << 19, DEFAULT_CACHE_BYTES = 1 << 30, PREPARED = 0 };
 
 static reel_status settle_config(const reel_image_config *given, reel_image_config *config) {
     *config = given ? *given : (reel_image_config){0};
@@ -16,6 +20,7 @@ static reel_status settle_config(const reel_image_config *given, reel_image_conf
     if (!config->width) config->width = config->height;
     if (!config->channels) config->channels = 3;
     if (config->crop == 0) config->crop = 1;
+    if (!config->cache_bytes) config->cache_bytes = DEFAULT_CACHE_BYTES;
     if (min64(config->height, config->width) < 1 || max64(config->height, config->width) > MAX_SIDE)
         return fail(REEL_ERROR_ARGUMENT,
                     "height and width are %" PRId64 " and %" PRId64 ", but must be from 1 to %d",
@@ -23,6 +28,10 @@ static reel_status settle_config(const reel_image_config *given, reel_image_conf
     if (!(config->crop >= LEAST_CROP && config->crop <= 1))
         return fail(REEL_ERROR_ARGUMENT, "crop is %g, but must be from %g to 1", config->crop,
                     LEAST_CROP);
+    if (config->cache_bytes < REEL_NO_CACHE)
+        return fail(REEL_ERROR_ARGUMENT,
+                    "cache_bytes is %" PRId64 ", but must be a size or REEL_NO_CACHE",
+                    config->cache_bytes);
     TRY(check_picture_channels(config->channels));
     return CHECK_RESERVED(config);
 }
@@ -108,12 +117,31 @@ reel_tensor reel_image_prepare(const char *path, const reel_image_config *config
 
 // ---- The data set
 
+static bool is_large(PictureSize size) {
+    return size.height * size.width >= LARGE_PIXELS;
+}
+
+static reel_status make_input(const Pictures *source, int64_t index, const Array *row,
+                              PictureSize *full) {
+    const CacheKey key = {index, PREPARED};
+    const Picture *kept = picture_cache_find(source->cache, key);
+    void *input = array_host_data(row);
+    if (kept) {
+        memcpy(input, kept->data, array_bytes(row));
+        *full = kept->full;
+        return REEL_OK;
+    }
+    TRY(prepare_picture(&source->config, source->pictures.items[index], input, full));
+    if (is_large(*full))
+        picture_cache_offer(source->cache, key, &(Picture){input, .full = *full}, array_bytes(row));
+    return REEL_OK;
+}
+
 static reel_status gather_one(const Pictures *source, int64_t index, const Array row[MAX_FIELDS]) {
     const char *path = source->pictures.items[index];
     PictureSize full = {0};
     if (row[FIELD_INPUT].storage)
-        TRY(blame_file(path, prepare_picture(&source->config, path,
-                                             array_host_data(&row[FIELD_INPUT]), &full)));
+        TRY(blame_file(path, make_input(source, index, &row[FIELD_INPUT], &full)));
     if (!row[FIELD_TARGET].storage) return REEL_OK;
     int64_t *target = array_host_data(&row[FIELD_TARGET]);
     if (source->masks.count) {
@@ -135,15 +163,43 @@ static reel_status gather(const Dataset *dataset, Context *cpu, uint64_t key,
     return REEL_OK;
 }
 
-static reel_status read_picture(const Dataset *dataset, int64_t index, int64_t least_side,
-                                Raster *raster) {
-    const Pictures *source = (const Pictures *)dataset;
-    const char *path = source->pictures.items[index];
-    const PictureRequest request = {source->config.channels, .enough = {least_side, least_side}};
-    Picture picture;
-    TRY(blame_file(path, picture_read(path, &request, &picture)));
-    *raster = raster_of(&picture);
+// Down to that shorter side, as by torchvision's Resize, if that saves much. After a failure too,
+// the picture has data to free.
+static reel_status shrink(Picture *picture, int64_t side) {
+    const PictureSize size = picture->size, full = picture->full;
+    if (4 * min64(size.height, size.width) < 5 * side) return REEL_OK;
+    const int64_t shorter = min64(full.height, full.width);
+    Picture small = {.full = full};
+    TRY(picture_allocate(&small, picture->channels,
+                         (PictureSize){side * full.height / shorter, side * full.width / shorter}));
+    const Raster from = raster_of(picture), to = raster_of(&small);
+    const reel_status status =
+        resize_bilinear(&from, (Window){0, 0, (double)size.height, (double)size.width}, &to);
+    memory_free(picture->data);
+    *picture = small;
+    return status;
+}
+
+// A large picture is shrunk whether or not it is kept, so that samples do not depend on the cache.
+static reel_status read_shrunk(const Pictures *source, CacheKey key, Picture *picture) {
+    const PictureRequest request = {source->config.channels, .enough = {key.form, key.form}};
+    TRY(picture_read(source->pictures.items[key.index], &request, picture));
+    if (!is_large(picture->full)) return REEL_OK;
+    TRY(shrink(picture, key.form));
+    picture_cache_offer(source->cache, key, picture, picture_bytes(picture));
     return REEL_OK;
+}
+
+static reel_status read_picture(const Dataset *dataset, int64_t index, int64_t least_side,
+                                Raster *raster, void **owned) {
+    const Pictures *source = (const Pictures *)dataset;
+    const CacheKey key = {index, least_side};
+    const Picture *kept = picture_cache_find(source->cache, key);
+    Picture fresh = {0};
+    const reel_status status = kept ? REEL_OK : read_shrunk(source, key, &fresh);
+    *raster = raster_of(kept ? kept : &fresh);
+    *owned = fresh.data;
+    return blame_file(source->pictures.items[index], status);
 }
 
 static void destroy(Object *object) {
@@ -151,6 +207,7 @@ static void destroy(Object *object) {
     names_free(&source->pictures);
     names_free(&source->masks);
     memory_free(source->labels.items);
+    picture_cache_free(source->cache);
     dataset_destroy(&source->dataset);
 }
 
@@ -158,8 +215,10 @@ reel_status pictures_new(const reel_image_config *config, bool with_masks, Pictu
     static const ObjectType type = {.kind = KIND_DATASET, .destroy = destroy};
     reel_image_config settings;
     TRY(settle_config(config, &settings));
-    Pictures *source = *made = object_new(&type, sizeof *source);
+    Pictures *source = *made = object_new(&type, sizeof *source + sizeof(PictureCache));
     if (!source) return last_failure();
+    source->cache = (PictureCache *)(source + 1);
+    source->cache->limit = settings.cache_bytes;
     source->config = settings;
     Dataset *dataset = &source->dataset;
     dataset->gather = gather;

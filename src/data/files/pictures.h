@@ -3,6 +3,7 @@
 #define DATA_FILES_PICTURES_H
 
 #include "data/dataset.h"
+#include "data/files/picture_cache.h"
 #include "io/names.h"
 
 #include <reel/datasets.h>
@@ -13,6 +14,7 @@ typedef struct {
     Names pictures;
     VECTOR(int64_t) labels; // one for each picture, or else...
     Names masks;            // ...one of these
+    PictureCache *cache;    // in the same block; it changes while the rest is const
 } Pictures;
 
 // An empty one, whose maker adds the files and sets the size. `config` may be NULL.
