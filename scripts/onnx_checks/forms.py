@@ -274,7 +274,7 @@ def run(folder: Path) -> list[str]:
     for opset in OPSETS:
         forms = draw(opset, seed=1, each=40)
         onnx.save(forms.model(), path := folder / f"forms{opset}.onnx")
-        nodes = {node.output[0]: helper.printable_node(node) for node in forms.nodes}
+        nodes = {node.output[-1]: helper.printable_node(node) for node in forms.nodes}
         names = [f"opset {opset}: {nodes[name]}" for name in forms.outputs]
         got = run_reel(path, forms.inputs, len(names))
         faults += differences(names, got, run_onnxruntime(path, forms.inputs))
