@@ -68,7 +68,7 @@ enum { UPDATE_STATES = 3, USES_M = 1, USES_V = 2, USES_U = 4 };
     F(UPDATE_ADADELTA, USES_V | USES_U,                                                            \
       SQUARE_AVERAGE;                                                                              \
       g *= SQRT(u + eps) / SQRT(v + eps);                                                          \
-      u += v_share * (g * g - u);                                                                  \
+      FOLLOW_SQUARE(u);                                                                            \
       w -= rate * g)                                                                               \
     F(UPDATE_LION, USES_M,                                                                         \
       EITHER_DECAY;                                                                                \
@@ -82,10 +82,12 @@ enum { UPDATE_STATES = 3, USES_M = 1, USES_V = 2, USES_U = 4 };
     F(UPDATE_AVERAGE, 0, /* w follows g, exactly at first, and where both are infinite */          \
       w = rate == 1 || g == w ? g : w + rate * (g - w))
 
+// The old value shrinks first, or with a share near 1 it would round a small square away.
+#define FOLLOW_SQUARE(mean) mean = (mean - v_share * mean) + v_share * g * g
 #define EITHER_DECAY g += decay * w; w -= rate * decoupled_decay * w
-#define ADAM_MOMENTS EITHER_DECAY; m += m_share * (g - m); v += v_share * (g * g - v)
+#define ADAM_MOMENTS EITHER_DECAY; m += m_share * (g - m); FOLLOW_SQUARE(v)
 #define ADAM_DIVISOR(square) (SQRT(square) * v_correction + eps)
-#define SQUARE_AVERAGE g += decay * w; v += v_share * (g * g - v)
+#define SQUARE_AVERAGE g += decay * w; FOLLOW_SQUARE(v)
 #define RMSPROP_SCALE SQUARE_AVERAGE; g /= SQRT(v) + eps
 // Rounding can make the variance of a steady gradient negative.
 #define CENTERED_SCALE                                                                             \

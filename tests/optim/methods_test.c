@@ -198,6 +198,25 @@ START_TEST(centred_rmsprop_survives_a_steady_gradient) {
 }
 END_TEST
 
+// With an alpha of zero, each step has the size of the rate.
+START_TEST(a_small_gradient_after_a_large_one_keeps_its_square) {
+    const reel_module model = prepared(reel_scale_new(REEL_SHAPE(1), NULL), 0);
+    reel_rmsprop_config config = reel_rmsprop_defaults();
+    config.alpha = 0;
+    const reel_optimizer rmsprop = reel_rmsprop_new(model, 0.25, &config);
+    const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
+    const reel_tensor w = reel_module_tensor(model, "weight");
+    for (int step = 0; step < 2; step++) {
+        ASSERT_OK(reel_set_gradient(tape, w, reel_full_like(tape, w, step ? 0.01 : 100)));
+        ASSERT_OK(reel_optimizer_step(rmsprop, tape));
+    }
+    ck_assert_double_eq_tol(value_of(w), 0.5, 1e-6);
+    reel_tape_free(tape);
+    reel_optimizer_free(rmsprop);
+    reel_module_free(model);
+}
+END_TEST
+
 START_TEST(configs_are_checked) {
     const reel_module model = reel_dense_new(1, 1, NULL);
     ASSERT_BAD_ARGUMENT(reel_rmsprop_new(model, 1, &(reel_rmsprop_config){0}), "rmsprop_defaults");
@@ -223,5 +242,6 @@ TESTS {
     tcase_add_loop_test(tests, a_float16_overflow_leaves_weights_and_state, 7, METHODS);
     tcase_add_test(tests, muon_leaves_vectors_and_chosen_matrices_to_adamw);
     tcase_add_test(tests, centred_rmsprop_survives_a_steady_gradient);
+    tcase_add_test(tests, a_small_gradient_after_a_large_one_keeps_its_square);
     tcase_add_test(tests, configs_are_checked);
 }
