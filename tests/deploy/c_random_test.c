@@ -14,15 +14,22 @@ enum { USUAL_GRAPHS = 40, SAMPLES = 3 };
 static const char harness[] =
     "#include \"reel_files.h\"\n"
     "#include <stdlib.h>\n"
-    "static int check(FileModel model, char *in, char *out) {\n"
-    "    char *words[] = {\"run\", in, out};\n"
-    "    const int status = map_files(&model, 3, words);\n"
-    "    free(model.input), free(model.output), free(model.arena);\n"
-    "    return status;\n"
-    "}\n"
-    "#define CHECK(m, M) check((FileModel){m##_run, malloc(4 * M##_INPUT_COUNT), \\\n"
-    "    malloc(4 * M##_OUTPUT_COUNT), 4 * M##_INPUT_COUNT, 4 * M##_OUTPUT_COUNT, \\\n"
-    "    memset(malloc(M##_ARENA_BYTES), 255, M##_ARENA_BYTES)}, #m \".in\", #m \".out\")\n";
+    "typedef struct {\n"
+    "    void (*run)(const float *, float *, void *);\n"
+    "    size_t in, out, arena;\n"
+    "    char *words[3];\n"
+    "} Case;\n"
+    "#define CASE(m, M) {m##_run, 4 * M##_INPUT_COUNT, 4 * M##_OUTPUT_COUNT, M##_ARENA_BYTES, \\\n"
+    "                    {\"run\", #m \".in\", #m \".out\"}},\n"
+    "extern Case cases[];\n"
+    "int main(void) {\n"
+    "    for (Case *c = cases; c->run; c++) {\n"
+    "        const FileModel model = {c->run, malloc(c->in), malloc(c->out), c->in, c->out,\n"
+    "                                 memset(malloc(c->arena), 255, c->arena)};\n"
+    "        if (map_files(&model, 3, c->words)) return 1;\n"
+    "        free(model.input), free(model.output), free(model.arena);\n"
+    "    }\n"
+    "}\n";
 
 static const char *const builds[] = {"-O0 -fsanitize=address,undefined -DREEL_PLAIN_C",
                                      "-O0 -fsanitize=address,undefined",
@@ -70,9 +77,9 @@ static void write_program(int count) {
     fputs(harness, source);
     for (int i = 0; i < count; i++)
         fprintf(source, "#include \"m%d.c\"\n#include \"m%d_weights.c\"\n", i, i);
-    fputs("int main(void) {\n    int status = 0;\n", source);
-    for (int i = 0; i < count; i++) fprintf(source, "    status |= CHECK(m%d, M%d);\n", i, i);
-    fputs("    return status;\n}\n", source);
+    fputs("Case cases[] = {\n", source);
+    for (int i = 0; i < count; i++) fprintf(source, "    CASE(m%d, M%d)\n", i, i);
+    fputs("    {0}};\n", source);
     ck_assert_int_eq(fclose(source), 0);
 }
 

@@ -7,7 +7,7 @@
 #include <math.h>
 
 // Kahan's summation, so that a long axis loses nothing.
-static inline void add_exactly(float *sums, float *lost, const float *x) {
+OUT_OF_LINE void add_exactly(float *restrict sums, float *restrict lost, const float *x) {
     for (int i = 0; i < BLOCK; i++) {
         const float term = x[i] - lost[i], sum = sums[i] + term, error = (sum - sums[i]) - term;
         lost[i] = fabsf(error) < INFINITY ? error : 0;

@@ -16,7 +16,7 @@ static inline NestCursor nest_start(const Spaces *spaces, const Place *places, c
     return (NestCursor){spaces, places, nest, least(BLOCK, nest->size[nest->rank - 1]), {0}, {0}};
 }
 
-static inline void nest_next(NestCursor *cursor) {
+OUT_OF_LINE void nest_next(NestCursor *cursor) {
     const Nest *nest = cursor->nest;
     const int32_t last = nest->rank - 1;
     for (int32_t axis = last, step = BLOCK; axis >= 0; axis--, step = 1) {
@@ -31,15 +31,14 @@ static inline void nest_next(NestCursor *cursor) {
 }
 
 // The cursor's block of an operand, at position `k` along the kernel's own axis.
-static inline const float *nest_read(const NestCursor *cursor, int operand, int32_t k,
-                                     float *room) {
+OUT_OF_LINE const float *nest_read(const NestCursor *cursor, int operand, int32_t k, float *room) {
     const Nest *nest = cursor->nest;
     return read_block(cursor->spaces, &cursor->places[operand],
                       cursor->at[operand] + k * nest->along[operand],
                       nest->stride[operand][nest->rank - 1], cursor->count, room);
 }
 
-static inline void nest_write(const NestCursor *cursor, int32_t k, const float *block) {
+OUT_OF_LINE void nest_write(const NestCursor *cursor, int32_t k, const float *block) {
     const Nest *nest = cursor->nest;
     write_block(cursor->spaces, &cursor->places[NEST_Y],
                 cursor->at[NEST_Y] + k * nest->along[NEST_Y], nest->stride[NEST_Y][nest->rank - 1],

@@ -23,23 +23,31 @@ typedef void Multiply(const Spaces *spaces, const Tile *tile, float (*sums)[BLOC
 
 #define EACH_ROW(F) F(0) F(1) F(2) F(3) F(4) F(5)
 
+// Whether all of a window's taps along an axis meet the input.
+static inline int is_inside(const Sweep *sweep, int axis, int32_t first) {
+    return first >= 0 &&
+           first + (sweep->kernel[axis] - 1) * sweep->dilation[axis] < sweep->in[axis];
+}
+
+// Most windows are a few unbroken lines of the input. The rest go tap by tap.
 static inline void lay_out_window(LayOut *lay_out, unsigned char *row, const Spaces *spaces,
                                   const Place *x, const Sweep *sweep, const Pixel *pixel,
                                   int32_t group) {
-    const int32_t inputs = sweep->inputs, taps = sweep->kernel[2];
+    const int32_t inputs = sweep->inputs, lines = sweep->kernel[1], taps = sweep->kernel[2];
     const int32_t first = tap_source(sweep, pixel, 2, 0);
     const int unbroken = sweep->kind == SWEEP_CONV && sweep->groups == 1 &&
-                         sweep->dilation[2] == 1 && first >= 0 && taps <= sweep->in[2] - first;
+                         sweep->dilation[2] == 1 && is_inside(sweep, 2, first);
+    const int even = unbroken && is_inside(sweep, 1, tap_source(sweep, pixel, 1, 0));
     for (int32_t deep = 0; deep < sweep->kernel[0]; deep++) {
-        for (int32_t high = 0; high < sweep->kernel[1]; high++) {
+        const int32_t top = line_source(sweep, pixel, deep, 0);
+        for (int32_t high = 0; even && top >= 0 && high < lines; high++) {
+            const int32_t line = top + high * sweep->dilation[1] * sweep->in[2];
+            row = lay_out(row, spaces, x, (line + first) * inputs, taps * inputs);
+        }
+        for (int32_t high = 0; !(even && top >= 0) && high < lines; high++) {
             const int32_t line = line_source(sweep, pixel, deep, high);
-            if (line < 0 || unbroken) {
-                row =
-                    lay_out(row, spaces, x, line < 0 ? -1 : (line + first) * inputs, taps * inputs);
-                continue;
-            }
             for (int32_t wide = 0; wide < taps; wide++) {
-                const int32_t column = tap_source(sweep, pixel, 2, wide);
+                const int32_t column = line < 0 ? -1 : tap_source(sweep, pixel, 2, wide);
                 const int32_t at = ((line + column) * sweep->groups + group) * inputs;
                 row = lay_out(row, spaces, x, column < 0 ? -1 : at, inputs);
             }

@@ -52,9 +52,9 @@ static inline int32_t line_source(const Sweep *sweep, const Pixel *pixel, int32_
     }
 
 // y = activation(sums * scale + bias + residual), for `count` channels of each of `rows` pixels.
-static inline void finish_sums(const Spaces *spaces, const Place *places, const Sweep *sweep,
-                               int32_t pixel, int32_t rows, int32_t channel, int32_t count,
-                               float (*sums)[BLOCK]) {
+OUT_OF_LINE void finish_sums(const Spaces *spaces, const Place *places, const Sweep *sweep,
+                             int32_t pixel, int32_t rows, int32_t channel, int32_t count,
+                             float (*sums)[BLOCK]) {
     const int32_t channels = sweep->groups * sweep->outputs;
     const float *bias = floats_at(spaces, &places[SWEEP_BIASES], channel);
     const Floats input_scale = floats_of(places[SWEEP_X].scale);

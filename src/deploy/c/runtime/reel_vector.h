@@ -15,7 +15,8 @@
 
 enum { LANES = 8, WIDEN_LANES = 16 };
 typedef __m256 Floats;
-typedef __m256i Pairs, Sums;
+typedef __m256i Pairs;
+typedef int32_t Sums __attribute__((vector_size(32))); // as __m256i, gcc spills them
 
 static inline Floats floats_of(float x) { return _mm256_set1_ps(x); }
 static inline Floats floats_load(const float *x) { return _mm256_loadu_ps(x); }
@@ -26,7 +27,7 @@ static inline Floats floats_mul_add(Floats a, Floats b, Floats c) { return _mm25
 static inline Floats floats_max(Floats a, Floats b) {
     return _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps(a, a, _CMP_UNORD_Q));
 }
-static inline Floats floats_from_sums(Sums x) { return _mm256_cvtepi32_ps(x); }
+static inline Floats floats_from_sums(Sums x) { return _mm256_cvtepi32_ps((__m256i)x); }
 static inline Floats floats_load_int8(const int8_t *x) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)x)));
 }
@@ -42,8 +43,8 @@ static inline Pairs pairs_of(const unsigned char *widened) {
     memcpy(&pair, widened, sizeof pair);
     return _mm256_set1_epi32(pair);
 }
-static inline Sums sums_zero(void) { return _mm256_setzero_si256(); }
-static inline Sums sums_mul_add(Pairs a, Pairs b, Sums c) { return _mm256_add_epi32(_mm256_madd_epi16(a, b), c); }
+static inline Sums sums_zero(void) { return (Sums){0}; }
+static inline Sums sums_mul_add(Pairs a, Pairs b, Sums c) { return c + (Sums)_mm256_madd_epi16(a, b); }
 static inline void widen(unsigned char *y, const int8_t *x, int32_t zero) {
     _mm256_storeu_si256((void *)y, _mm256_sub_epi16(pairs_load(x), _mm256_set1_epi16((short)zero)));
 }
@@ -53,7 +54,8 @@ static inline void widen(unsigned char *y, const int8_t *x, int32_t zero) {
 
 enum { LANES = 4, WIDEN_LANES = 8 };
 typedef __m128 Floats;
-typedef __m128i Pairs, Sums;
+typedef __m128i Pairs;
+typedef int32_t Sums __attribute__((vector_size(16)));
 
 static inline Floats floats_of(float x) { return _mm_set1_ps(x); }
 static inline Floats floats_load(const float *x) { return _mm_loadu_ps(x); }
@@ -62,7 +64,7 @@ static inline Floats floats_add(Floats a, Floats b) { return _mm_add_ps(a, b); }
 static inline Floats floats_mul(Floats a, Floats b) { return _mm_mul_ps(a, b); }
 static inline Floats floats_mul_add(Floats a, Floats b, Floats c) { return _mm_add_ps(_mm_mul_ps(a, b), c); }
 static inline Floats floats_max(Floats a, Floats b) { return _mm_or_ps(_mm_max_ps(a, b), _mm_cmpunord_ps(a, a)); }
-static inline Floats floats_from_sums(Sums x) { return _mm_cvtepi32_ps(x); }
+static inline Floats floats_from_sums(Sums x) { return _mm_cvtepi32_ps((__m128i)x); }
 static inline __m128i four_bytes(const void *x) {
     int32_t word;
     memcpy(&word, x, sizeof word);
@@ -83,8 +85,8 @@ static inline Pairs pairs_load(const int8_t *x) {
     return _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
 }
 static inline Pairs pairs_of(const unsigned char *widened) { return _mm_shuffle_epi32(four_bytes(widened), 0); }
-static inline Sums sums_zero(void) { return _mm_setzero_si128(); }
-static inline Sums sums_mul_add(Pairs a, Pairs b, Sums c) { return _mm_add_epi32(_mm_madd_epi16(a, b), c); }
+static inline Sums sums_zero(void) { return (Sums){0}; }
+static inline Sums sums_mul_add(Pairs a, Pairs b, Sums c) { return c + (Sums)_mm_madd_epi16(a, b); }
 static inline void widen(unsigned char *y, const int8_t *x, int32_t zero) {
     _mm_storeu_si128((void *)y, _mm_sub_epi16(pairs_load(x), _mm_set1_epi16((short)zero)));
 }
