@@ -31,9 +31,11 @@ static const char harness[] =
     "    }\n"
     "}\n";
 
-static const char *const builds[] = {"-O0 -fsanitize=address,undefined -DREEL_PLAIN_C",
-                                     "-O0 -fsanitize=address,undefined",
-                                     "-O3 -fsanitize=address -march=native"};
+// With its checks as calls, the last compiles in half the time.
+static const char *const builds[] = {
+    "-O0 -fsanitize=address,undefined -DREEL_PLAIN_C", "-O0 -fsanitize=address,undefined",
+    "-O3 -fsanitize=address -march=native --param asan-instrumentation-with-call-threshold=0 "
+    "-Wno-unused-command-line-argument"};
 
 typedef struct {
     reel_tensor wanted;

@@ -39,7 +39,7 @@ void source_integers(SourceText *source, const int32_t *values, int count) {
     source_print(source, "}");
 }
 
-// An octal escape always has three digits, so a digit may follow it. No trigraph can form.
+// An octal escape has all three digits only where it must. No trigraph can form.
 void source_bytes(SourceText *source, const unsigned char *bytes, size_t count) {
     enum { LINE = 500 };
     for (size_t start = 0; start < count; start += LINE) {
@@ -54,7 +54,11 @@ void source_bytes(SourceText *source, const unsigned char *bytes, size_t count) 
                 continue;
             }
             *end++ = '\\';
-            for (int shift = 6; shift >= 0; shift -= 3) *end++ = (char)('0' + (byte >> shift & 7));
+            const bool digit_follows = i + 1 < count && bytes[i + 1] >= '0' && bytes[i + 1] <= '7';
+            for (int shift = 6; shift >= 0; shift -= 3) {
+                if (digit_follows || !shift || byte >> shift)
+                    *end++ = (char)('0' + (byte >> shift & 7));
+            }
         }
         *end++ = '"';
         source->text.count += (size_t)(end - line);
