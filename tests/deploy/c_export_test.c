@@ -157,7 +157,7 @@ START_TEST(run_maps_samples_of_several_tensors_through_every_function) {
     assert_shell("out/run absent got", 1, "absent: No such file");
     assert_shell("out/run out got", 1, "run: out: ");
     assert_shell("out/run in absent/got", 1, "absent/got: No such file");
-    assert_shell("out/run in in", 2, "usage");
+    assert_shell("out/run in ./in", 2, "usage");
     assert_shell("cd out && make -s clean && CC=mine CFLAGS=-Os make -n", 0, "mine -std=c99  -Os ");
 }
 END_TEST
@@ -228,7 +228,7 @@ START_TEST(every_unsupported_node_is_listed_and_nothing_is_written) {
     const reel_tensor x = noise(tape, REEL_SHAPE(1, 2, 5), 1),
                       wide = reel_cast(tape, x, REEL_FLOAT64);
     ASSERT_FAILS(reel_export_c("out", module, &x, 1, NULL, NULL), REEL_ERROR_UNSUPPORTED,
-                 "int64 [1, 2, 2]: top_k has no kernel\n  node 2, float32 [1, 1, 4]: a convolution "
+                 "int64 [1, 2, 2]: top_k has no kernel; node 2, float32 [1, 1, 4]: a convolution "
                  "whose weight");
     ASSERT_FAILS(reel_export_c("out", module, &wide, 1, NULL, NULL), REEL_ERROR_UNSUPPORTED,
                  "input 0, float64");

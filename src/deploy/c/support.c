@@ -6,7 +6,7 @@ enum { MAX_INTEGER = 1 << 24 };
 
 static const char *value_fault(const GraphValue *value) {
     if (dtype_is_float(value->dtype) && value->dtype != REEL_FLOAT32)
-        return "a floating dtype other than float32 (reel_module_cast converts a module)";
+        return "floats other than float32";
     const int64_t count = shape_count(&value->shape);
     if (count > MAX_ELEMENTS) return "more than 2^29 elements";
     if (!count || !value->constant.storage || value->dtype != REEL_INT64) return NULL;
@@ -65,9 +65,9 @@ typedef struct {
 static reel_status note_fault(FaultList *list, const char *kind, size_t number,
                               const GraphValue *value, const char *fault) {
     if (!fault) return REEL_OK;
-    char *longer =
-        memory_format("%s\n  %s %zu, %s %s: %s", list->text ? list->text : "", kind, number,
-                      reel_dtype_name(value->dtype), SHAPE_TEXT(&value->shape), fault);
+    char *longer = memory_format("%s%s %s %zu, %s %s: %s", list->count ? list->text : "",
+                                 list->count ? ";" : "", kind, number,
+                                 reel_dtype_name(value->dtype), SHAPE_TEXT(&value->shape), fault);
     if (!longer) return REEL_ERROR_MEMORY;
     memory_free(list->text);
     *list = (FaultList){longer, list->count + 1};

@@ -5,6 +5,9 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#if defined(__unix__) || defined(__APPLE__)
+#include <sys/stat.h>
+#endif
 
 typedef struct {
     void (*run)(const float *input, float *output, void *arena);
@@ -49,13 +52,24 @@ static inline int map_samples(const FileModel *model, FILE *in, const char *from
     return fclose(out) && !status ? file_failure(to) : status;
 }
 
+// Opening the output would empty the input.
+static inline int is_same_file(const char *from, const char *to) {
+#if defined(__unix__) || defined(__APPLE__)
+    struct stat a, b;
+    if (!stat(from, &a) && !stat(to, &b))
+        return a.st_size > 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+#endif
+    return strcmp(from, to) == 0;
+}
+
 static inline int map_files(const FileModel *model, int argc, char **argv) {
-    if (argc != 3 || strcmp(argv[1], argv[2]) == 0) {
-        fprintf(stderr,
-                "usage: run IN OUT\n"
-                "They are two files of raw float32, with %lu and %lu values for each sample.\n",
-                (unsigned long)(model->input_bytes / sizeof(float)),
-                (unsigned long)(model->output_bytes / sizeof(float)));
+    if (argc != 3 || is_same_file(argv[1], argv[2])) {
+        fprintf(
+            stderr,
+            "usage: run IN OUT\n"
+            "They are different files of raw float32, with %lu and %lu values for each sample.\n",
+            (unsigned long)(model->input_bytes / sizeof(float)),
+            (unsigned long)(model->output_bytes / sizeof(float)));
         return 2;
     }
     FILE *in = fopen(argv[1], "rb");
