@@ -81,9 +81,7 @@ async def exhaustion(host: Host, log: Log) -> str:
 
 
 async def replay(host: Host, log: Log) -> str:
-    files = sorted(BUNDLE.glob("cases/*.h5"))
-    if not files:
-        raise Verdict("the bundle has no cases", "skipped")
+    files = [*sorted(BUNDLE.glob("cases/*.h5")), *sorted(ROOT.glob("tests/cases/*.h5"))]
     flags = ["--device", host.device, "--threads", "2"]
     ends = await asyncio.gather(*(log.attempt(BIN / "reel-replay", f, *flags) for f in files))
     totals = [re.findall(r"\d+ passed, \d+ failed", ended.output) for ended in ends]
