@@ -34,8 +34,7 @@ static const char harness[] =
 // With its checks as calls, the last compiles in half the time.
 static const char *const builds[] = {
     "-O0 -fsanitize=address,undefined -DREEL_PLAIN_C", "-O0 -fsanitize=address,undefined",
-    "-O3 -fsanitize=address -march=native --param asan-instrumentation-with-call-threshold=0 "
-    "-Wno-unused-command-line-argument"};
+    "-O3 -fsanitize=address -march=native --param asan-instrumentation-with-call-threshold=0"};
 
 typedef struct {
     reel_tensor wanted;
@@ -118,7 +117,7 @@ START_TEST(random_graphs_stay_in_their_arenas_and_give_the_librarys_output) {
         snprintf(
             command, sizeof command,
             "rm -f *.out && cc -std=c99 -pedantic -Wall -Wextra -Werror -fno-sanitize-recover=all "
-            "%s all.c -lm -o all && ./all",
+            "-Wno-unused-command-line-argument %s all.c -lm -o all && ./all",
             builds[b]);
         assert_shell(command, 0, "");
         for (int i = 0; i < count; i++) check_output(tape, i, &made[i], builds[b]);
