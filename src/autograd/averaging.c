@@ -20,7 +20,15 @@ const Share *tape_share(const Tape *tape) {
 }
 
 void call_exchanges(const Call *call) {
-    call->tape->averaging.interleaved |= call->recording || call->tape->region;
+    Tape *tape = call->tape;
+    Averaging *averaging = &tape->averaging;
+    averaging->rules_exchange |= tape->in_backward;
+    if ((call->recording || tape->region) && !averaging->first_exchange)
+        averaging->first_exchange = 1 + (int64_t)tape->nodes.count;
+}
+
+size_t tape_buckets_sent(const Tape *tape) {
+    return tape->averaging.sending ? tape->averaging.sent : 0;
 }
 
 static bool is_averaged(const Node *node) {
@@ -72,7 +80,10 @@ static uint64_t signature_of(const Averaging *averaging, const ProcessGroup *gro
 static reel_status plan(Tape *tape, ProcessGroup *group) {
     Averaging *averaging = &tape->averaging;
     averaging->sent = 0;
-    TRY(group_meet(group, MEET_FOR_GRADIENTS, signature_of(averaging, group), 0));
+    TRY(group_meet(group, MEET_FOR_GRADIENTS, signature_of(averaging, group),
+                   averaging->interleaved));
+    for (int rank = 0; rank < group->ranks; rank++)
+        averaging->interleaved |= group->greetings[rank].value != 0;
     averaging->meetings = group->meetings;
     return buckets_plan(&averaging->buckets, tape, group, has_gradient);
 }
@@ -138,6 +149,11 @@ reel_status averaging_begin(Tape *tape, const Pass *pass) {
     averaging->owed_to = tape->share.group;
     averaging->batch = tape->share.batch;
     averaging->scaled = tape->backward_scaled;
+    averaging->interleaved =
+        averaging->rules_exchange ||
+        (averaging->first_exchange && averaging->first_exchange - 1 <= pass->output);
+    // A checkpoint has one count for all ranks, so the step counts even on those that drew nothing.
+    tape->next_step = tape->step + 1;
     if (++averaging->passes != max64(averaging->periods[0], averaging->periods[1])) return REEL_OK;
     averaging->sending = group_enter(tape->share.group);
     if (!averaging->sending) return last_failure();
@@ -185,6 +201,9 @@ reel_status averaging_end(Tape *tape, const Pass *pass, reel_status status) {
     }
     ProcessGroup *group = tape->averaging.sending;
     tape->averaging.sending = NULL;
+    // A rank that still has a rule's sum to make must not be left waiting for this one.
+    if (group && !status && tape->averaging.interleaved)
+        status = group_meet(group, MEET_FOR_GRADIENTS, 0, 0);
     return group_leave(group, group && !status ? sum_the_rest(tape, group) : status);
 }
 

@@ -124,6 +124,6 @@ void tape_clear_record(Tape *tape, bool keep_gradients) {
         memory_free(node);
     }
     tape_clear_regions(tape);
-    tape->averaging.interleaved = false;
+    tape->averaging.first_exchange = 0;
     if (!keep_gradients) averaging_forget(&tape->averaging, true);
 }

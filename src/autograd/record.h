@@ -74,7 +74,10 @@ typedef struct {
     uint64_t owed_to; // the group that has yet to sum the local gradients, or 0
     uint64_t batch;   // the share's, in the latest pass
     bool scaled;      // they are multiplied by the loss scale
-    bool interleaved; // backward rules in the record make sums of their own
+
+    int64_t first_exchange; // 0, or 1 + the count of nodes before the first that exchanges
+    bool rules_exchange;    // a backward rule, perhaps a user's, has ever summed over the ranks
+    bool interleaved;       // so the current pass may make sums besides those of the buckets
 
     int64_t passes;     // since gradients were last averaged
     int64_t periods[2]; // what that came to the last two times

@@ -40,6 +40,9 @@ reel_tensor tape_add_result(Tape *tape, Array *array);
 const Share *tape_share(const Tape *tape);
 void tape_set_share(Tape *tape, Share share);
 
+// How many sums of gradients the running backward pass has begun.
+size_t tape_buckets_sent(const Tape *tape);
+
 // Comes before any use of the parameters' gradients. After a backward pass that had a share, it is
 // collective.
 reel_status tape_average_gradients(Tape *tape);

@@ -28,6 +28,7 @@ typedef struct {
     bool ordered;    // ...if this is set
     uint64_t group;  // whose ranks share each batch, or 0
     int rank, ranks;
+    bool in_pairs;      // see ranks_for()
     int threads;        // that work ahead
     Prefetch *prefetch; // it holds the batches from `position` on, and reads `order`
 } Loader;
@@ -155,23 +156,31 @@ static int64_t size_at(const Loader *loader, int64_t position) {
     return min64(loader->batch_size, loader->samples - position * loader->batch_size);
 }
 
-void loader_share(Object *object, uint64_t group, int rank, int ranks) {
+void loader_share(Object *object, uint64_t group, int rank, int ranks, bool in_pairs) {
     Loader *loader = (Loader *)object;
     prefetch_clear(loader->prefetch);
     loader->group = group;
     loader->rank = rank;
     loader->ranks = ranks;
+    loader->in_pairs = in_pairs;
+}
+
+// BatchNorm can take no statistics from one sample, so a short batch may go to fewer ranks, in twos
+// and threes, unless three is more than a rank has of a full batch.
+static int64_t ranks_for(const Loader *loader, int64_t size) {
+    if (!loader->in_pairs || loader->batch_size <= 2 * (int64_t)loader->ranks) return loader->ranks;
+    return min64(loader->ranks, max64(size / 2, 1));
 }
 
 // This rank's share of the batch at `position`.
 static Request request_at(const Loader *loader, int64_t position) {
     const int64_t first = position * loader->batch_size;
     const int64_t size = size_at(loader, position);
-    const int64_t each = size / loader->ranks, spare = size % loader->ranks;
+    const int64_t ranks = ranks_for(loader, size), rank = min64(loader->rank, ranks);
+    const int64_t each = size / ranks, spare = size % ranks;
     return (Request){.key = epoch_key(loader, "samples"),
-                     .indices =
-                         loader->order + first + loader->rank * each + min64(loader->rank, spare),
-                     .count = each + (loader->rank < spare)};
+                     .indices = loader->order + first + rank * each + min64(rank, spare),
+                     .count = rank < ranks ? each + (rank < spare) : 0};
 }
 
 // Takes over the reference of the array, which is on the host.
@@ -221,7 +230,8 @@ static reel_status give_batch(Loader *loader, Tape *tape, reel_batch *batch) {
     Context *cpu = tape_context(tape, REEL_CPU);
     if (!cpu) return last_failure();
     if (!loader->ordered) put_in_order(loader);
-    if (loader->group && !group_is_open(loader->group)) loader_share(&loader->object, 0, 0, 1);
+    if (loader->group && !group_is_open(loader->group))
+        loader_share(&loader->object, 0, 0, 1, false);
     const Request request = request_at(loader, loader->position);
     const int64_t total = size_at(loader, loader->position);
     Array arrays[MAX_FIELDS] = {0};

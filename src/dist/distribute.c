@@ -111,6 +111,7 @@ static reel_status replicate(Entrant *entrant) {
         TRY(broadcast_array(group, &tensor->array));
         if (tensor->group == group->object.id) continue;
         tensor->group = group->object.id;
+        group->has_buffers |= tensor->role == REEL_BUFFER;
         const Replica replica = {tensor->object.id, atomic_load(&tensor->array.storage->version)};
         VECTOR_PUSH(group->replicas, replica);
     }
@@ -136,7 +137,8 @@ static reel_status admit(reel_group handle, uint64_t id, ObjectKind kind) {
         if (is_model)
             status = replicate(&entrant);
         else
-            loader_share(entrant.object, group->object.id, group->rank, group->ranks);
+            loader_share(entrant.object, group->object.id, group->rank, group->ranks,
+                         group->has_buffers && !group->sync_batch_norm);
     }
     state_list_free(&entrant.state);
     memory_free(entrant.description.items);

@@ -64,6 +64,7 @@ struct ProcessGroup {
     int entries;
     bool broken;
     VECTOR(Replica) replicas;
+    bool has_buffers;    // among those, as a BatchNorm has
     Greeting *greetings; // each rank's at the latest meeting
     int64_t meetings;
 };

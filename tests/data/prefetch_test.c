@@ -195,7 +195,7 @@ START_TEST(the_ranks_shares_make_up_each_batch) {
     for (int rank = 0; rank < RANKS; rank++) {
         const reel_loader part = augmented(BATCH, rank ? rank : REEL_NO_THREADS);
         Object *locked = object_lock(part.id, KIND_LOADER, "the loader");
-        loader_share(locked, 0, rank, RANKS);
+        loader_share(locked, 0, rank, RANKS, false);
         object_unlock(locked);
         const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
         for (reel_batch batch; reel_loader_next(part, tape, &batch);) {

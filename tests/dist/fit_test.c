@@ -92,6 +92,62 @@ START_TEST(a_run_that_one_rank_stops_resumes_bit_for_bit) {
 }
 END_TEST
 
+static double draw(reel_tape tape) {
+    return value_of(reel_random_normal(tape, "noise", REEL_SCALAR, REEL_FLOAT32, REEL_CPU));
+}
+
+START_TEST(random_numbers_resume_although_rank_zero_has_drawn_none) {
+    const reel_module model = network(false);
+    const reel_loader loader = pictures(6, 2, 6, here.device);
+    const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
+    ASSERT_OK(reel_distribute(here.group, model, loader));
+    reel_batch batch;
+    ck_assert(reel_loader_next(loader, tape, &batch));
+    if (here.rank) draw(tape);
+    ASSERT_OK(reel_backward(tape, reel_cross_entropy(tape, reel_forward(tape, model, batch.input),
+                                                     batch.target, NULL)));
+    ASSERT_OK(reel_tape_reset(tape));
+    const reel_entry state[] = {reel_module_entry("model", model), reel_tape_entry("random", tape)};
+    ASSERT_OK(reel_checkpoint_save("drawn.h5", state, REEL_COUNT(state)));
+    const double uncut = draw(tape);
+    ASSERT_OK(reel_tape_reset(tape));
+    ASSERT_OK(reel_group_wait(here.group));
+    ASSERT_OK(reel_checkpoint_load("drawn.h5", state, REEL_COUNT(state), NULL));
+    ck_assert_double_eq(draw(tape), uncut);
+    reel_tape_free(tape);
+    reel_loader_free(loader);
+    reel_module_free(model);
+}
+END_TEST
+
+static const struct {
+    bool normed;
+    int64_t batch, last, shares[3];
+} short_batches[] = {{true, 7, 6, {2, 2, 2}}, {true, 7, 5, {3, 2, 0}}, {true, 7, 4, {2, 2, 0}},
+                     {true, 7, 3, {3, 0, 0}}, {true, 7, 1, {1, 0, 0}}, {true, 6, 5, {2, 2, 1}},
+                     {false, 7, 4, {2, 1, 1}}};
+
+START_TEST(a_short_batch_leaves_batch_norm_no_lone_sample) {
+    const int64_t size = short_batches[_i].batch, samples = size + short_batches[_i].last;
+    const reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
+    const reel_module model = network(short_batches[_i].normed);
+    double sums[2];
+    reel_batch batch;
+    for (int shared = 0; shared < 2; shared++) {
+        const reel_loader loader = pictures(samples, 1, size, here.device);
+        if (shared) ASSERT_OK(reel_distribute(here.group, model, loader));
+        for (int i = 0; i < 2; i++) ck_assert(reel_loader_next(loader, tape, &batch));
+        sums[shared] =
+            value_of(reel_sum_over_ranks(tape, reel_sum(tape, batch.input, REEL_ALL_AXES, false)));
+        reel_loader_free(loader);
+    }
+    ck_assert_int_eq(batch.size, short_batches[_i].shares[here.rank]);
+    ck_assert_double_eq_tol(sums[1], sums[0], 1e-5);
+    reel_module_free(model);
+    reel_tape_free(tape);
+}
+END_TEST
+
 START_TEST(every_rank_has_the_metrics_of_the_whole_set) {
     const reel_module model = network(false);
     reel_metrics metrics[2];
@@ -188,6 +244,9 @@ TESTS {
     tcase_add_checked_fixture(tests, setup, teardown);
     if (strcmp(part, "three") == 0) {
         tcase_add_test(tests, a_run_that_one_rank_stops_resumes_bit_for_bit);
+        tcase_add_test(tests, random_numbers_resume_although_rank_zero_has_drawn_none);
+        tcase_add_loop_test(tests, a_short_batch_leaves_batch_norm_no_lone_sample, 0,
+                            (int)REEL_COUNT(short_batches));
         tcase_add_test(tests, every_rank_has_the_metrics_of_the_whole_set);
         tcase_add_test(tests, only_rank_zero_writes_a_model);
     }

@@ -8,6 +8,8 @@
 #include <math.h>
 #include <reel/autograd.h>
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum { RANKS = 3, LENGTH = 16, TENSOR_BYTES = LENGTH * sizeof(float) };
 
@@ -101,16 +103,37 @@ static reel_status probe_backward(const reel_operation_call *call) {
 START_TEST(later_layers_are_sent_while_earlier_ones_are_differentiated) {
     const reel_operation probe = {"probe", probe_forward, probe_backward};
     for (int64_t step = 0; step < 2; step++) {
-        const int64_t before = reel_group_bytes(here.group);
         for (int pass = 0; pass < 2; pass++) {
             const reel_tensor x =
                 reel_operation_run(tape, &probe, (reel_tensor[]){at("a")}, 1, NULL);
-            ASSERT_OK(
-                reel_backward(tape, term(reel_mul(tape, reel_mul(tape, x, at("b")), at("c")), 1)));
+            const reel_tensor loss = term(reel_mul(tape, reel_mul(tape, x, at("b")), at("c")), 1);
+            if (_i) ASSERT_OK(reel_check(reel_mean_over_ranks(tape, loss))); // as if to print it
+            const int64_t before = reel_group_bytes(here.group);
+            ASSERT_OK(reel_backward(tape, loss));
             ck_assert_int_eq(bytes_seen - before, step * pass * 2 * TENSOR_BYTES);
             ASSERT_OK(reel_tape_reset_keeping_gradients(tape));
         }
         ck_assert_double_eq(first_of(reel_gradient(tape, at("b"))), 2);
+        ASSERT_OK(reel_tape_reset(tape));
+    }
+}
+END_TEST
+
+static reel_status summing_backward(const reel_operation_call *call) {
+    call->gradients[0] = reel_sum_over_ranks(call->tape, call->gradient);
+    return REEL_OK;
+}
+
+// Rank 0 has no use for "c", and so could send it before the rule's sum, as the others cannot.
+START_TEST(a_rule_of_the_users_may_sum_over_ranks) {
+    const reel_operation summing = {"summing", probe_forward, summing_backward};
+    for (int step = 0; step < 2; step++) {
+        const reel_tensor early = term(at(here.rank ? "c" : "b"), 8);
+        const reel_tensor x = reel_operation_run(tape, &summing, (reel_tensor[]){at("a")}, 1, NULL);
+        ASSERT_OK(reel_backward(tape, reel_add(tape, early, term(x, 1))));
+        ck_assert_double_eq(first_of(reel_gradient(tape, at("a"))), RANKS);
+        ck_assert_double_eq(first_of(reel_gradient(tape, at("b"))), 1);
+        ck_assert_double_eq(first_of(reel_gradient(tape, at("c"))), 7);
         ASSERT_OK(reel_tape_reset(tape));
     }
 }
@@ -265,6 +288,30 @@ START_TEST(every_rank_is_told_how_models_or_loaders_differ) {
 }
 END_TEST
 
+// In the second step, whose pass sends the gradients, rank 0's loss leaves the BatchNorm out.
+START_TEST(one_rank_skips_a_shared_rule) {
+    for (int step = 0; step < 2; step++) {
+        const reel_tensor y =
+            reel_batch_norm(tape, reel_reshape(tape, at("a"), REEL_SHAPE(4, 4)), NULL, NULL);
+        if (reel_backward(tape, term(step == 1 && here.rank == 0 ? at("b") : y, 1)))
+            reel_group_abort(here.group, NULL);
+        ASSERT_OK(reel_check(reel_gradient(tape, at("a"))));
+        ASSERT_OK(reel_tape_reset(tape));
+    }
+}
+END_TEST
+
+START_TEST(a_shared_rule_that_one_rank_skips_is_an_error_and_no_hang) {
+    if (!can_launch()) return;
+    setenv("REEL_TEST_PART", "skip", 1);
+    const Outcome outcome = launch(2, "reel-tests dist/gradients");
+    unsetenv("REEL_TEST_PART");
+    ck_assert_msg(strstr(outcome.err, "BatchNorm's backward pass, while rank 0 is averaging"),
+                  "%.3000s", outcome.err);
+    ck_assert_int_eq(outcome.status, 1);
+}
+END_TEST
+
 START_TEST(on_three_ranks) {
     launch_suite(RANKS, "dist/gradients");
 }
@@ -273,12 +320,18 @@ END_TEST
 TESTS {
     if (!is_a_rank()) {
         tcase_add_test(tests, on_three_ranks);
+        tcase_add_test(tests, a_shared_rule_that_one_rank_skips_is_an_error_and_no_hang);
         return;
     }
     tcase_add_checked_fixture(tests, setup, teardown);
+    if (getenv("REEL_TEST_PART")) {
+        tcase_add_test(tests, one_rank_skips_a_shared_rule);
+        return;
+    }
     tcase_add_test(tests, a_parameter_may_be_unused_on_some_ranks_or_on_all);
     tcase_add_test(tests, accumulation_sums_once_for_each_update);
-    tcase_add_test(tests, later_layers_are_sent_while_earlier_ones_are_differentiated);
+    tcase_add_loop_test(tests, later_layers_are_sent_while_earlier_ones_are_differentiated, 0, 2);
+    tcase_add_test(tests, a_rule_of_the_users_may_sum_over_ranks);
     tcase_add_test(tests, two_optimisers_share_a_tape);
     tcase_add_test(tests, an_overflow_on_one_rank_skips_the_update_on_all);
     tcase_add_test(tests, shared_statistics_keep_a_small_spread_beside_a_large_mean);
