@@ -2,6 +2,7 @@
 #include "common/command.h"
 #include "common/images.h"
 
+#include <err.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <reel/reel.h>
@@ -18,6 +19,7 @@ typedef struct {
     const char *data, *weights, *checkpoint;
     int64_t head_epochs, epochs, size, batch, seed, threads;
     double rate;
+    bool skip_undecodable;
     reel_device device;
     char **pictures;
 } Options;
@@ -44,6 +46,8 @@ static Options read_options(int argc, char **argv) {
          .text = &o.weights},
         {"checkpoint", "FILE", "the result; reports go beside it (default finetuned.h5)",
          .text = &o.checkpoint},
+        {"skip-undecodable", NULL, "train without pictures that are neither JPEG nor PNG",
+         .on = &o.skip_undecodable},
         {"head-epochs", "N", "of the new head alone (default 3)", .integer = &o.head_epochs,
          .max = 1000000},
         {"epochs", "N", "of the whole network, after those (default 7)", .integer = &o.epochs,
@@ -63,9 +67,13 @@ static Options read_options(int argc, char **argv) {
                         "Then classifies each PICTURE with the checkpoint.";
     parse_command(argc, argv,
                   &(Command){about, "[PICTURE...]", flags, REEL_COUNT(flags), &o.pictures});
-    if (!o.data != !o.weights) die("training needs both --data DIR and --weights FILE");
+    if (!o.data != !o.weights)
+        die("training needs both --data DIR and --weights FILE; classifying reads --checkpoint");
     if (!o.data && !*o.pictures)
         die("give --data and --weights to train, or pictures to classify; see --help");
+    if (o.data && fnmatch("*.h5", o.checkpoint, 0))
+        die("--checkpoint names the HDF5 file to write, and must end in .h5, but is %s",
+            o.checkpoint);
     if (o.head_epochs + o.epochs == 0) die("--head-epochs and --epochs cannot both be 0");
     if (o.rate == 0) die("--rate must be above 0; --epochs 0 trains the head alone");
     return o;
@@ -92,14 +100,17 @@ static int depth_in(reel_archive file, const char *path) {
 
 // ---- Training
 
-static reel_module pretrained_with_new_head(const Options *o, int64_t classes) {
+static void check_what_is_replaced(const Options *o) {
     struct stat weights, old;
-    if (stat(o->weights, &weights) == 0 && stat(o->checkpoint, &old) == 0) {
-        if (weights.st_dev == old.st_dev && weights.st_ino == old.st_ino)
-            die("the checkpoint would replace the weights, %s: give another --checkpoint",
-                o->weights);
-        printf("%s will be replaced\n", o->checkpoint);
-    }
+    if (stat(o->checkpoint, &old)) return;
+    if (S_ISDIR(old.st_mode)) die("%s is a folder: give another --checkpoint", o->checkpoint);
+    if (stat(o->weights, &weights) == 0 && weights.st_dev == old.st_dev &&
+        weights.st_ino == old.st_ino)
+        die("the checkpoint would replace the weights, %s: give another --checkpoint", o->weights);
+    printf("%s will be replaced\n", o->checkpoint);
+}
+
+static reel_module pretrained_with_new_head(const Options *o, int64_t classes) {
     reel_archive file = reel_archive_open(o->weights, NULL);
     const int depth = depth_in(file, o->weights);
     reel_archive_free(file);
@@ -128,7 +139,38 @@ static char *join_class_names(const Images *images) {
     return text;
 }
 
-static reel_loader open_loader(const Options *o, reel_dataset photos, int64_t size, bool training) {
+// Reads from sample `at` on, and gives the start of the first batch that fails, or else the end.
+static int64_t skip_readable(reel_dataset photos, int64_t at, int64_t batch_size) {
+    const int64_t left = reel_dataset_size(photos) - at;
+    if (left <= 0) return at;
+    reel_dataset rest = reel_dataset_range(photos, at, left);
+    reel_loader loader = reel_loader_new(rest, batch_size, NULL);
+    reel_tape tape = reel_tape_new(REEL_EVAL, NULL);
+    reel_batch batch;
+    while (reel_loader_next(loader, tape, &batch) && reel_check(batch.input) == REEL_OK) {
+        at += batch.size;
+        reel_tape_reset(tape);
+    }
+    reel_tape_free(tape);
+    reel_loader_free(loader);
+    reel_dataset_free(rest);
+    return at;
+}
+
+// Training would stop at the first damaged file, and so show only one in each run.
+static int64_t list_unreadable(reel_dataset photos, int64_t batch_size) {
+    int64_t count = 0;
+    fflush(stdout);
+    for (int64_t at = 0; (at = skip_readable(photos, at, batch_size)) < reel_dataset_size(photos);
+         at++, count++) {
+        at = skip_readable(photos, at, 1);
+        warnx("%s", reel_last_error());
+    }
+    return count;
+}
+
+static reel_loader open_loader(const Options *o, reel_dataset photos, int64_t size, bool training,
+                               int64_t *unreadable) {
     reel_augment_config view = {.size = {size, size}, REEL_IMAGENET_STATISTICS};
     if (training) {
         view.crop = REEL_CROP_RANDOM_RESIZED;
@@ -143,14 +185,14 @@ static reel_loader open_loader(const Options *o, reel_dataset photos, int64_t si
         .seed = (uint64_t)o->seed, .shuffle = training, .device = o->device};
     reel_loader loader = reel_loader_new(viewed, o->batch, &order);
     must(reel_check(loader));
+    *unreadable += list_unreadable(viewed, o->batch);
     reel_dataset_free(viewed);
     return loader;
 }
 
 // "pets.h5" and "log.csv" give "pets-log.csv", for the caller to free.
 static char *beside(const char *checkpoint, const char *name) {
-    size_t stem = strlen(checkpoint);
-    if (fnmatch("*.h5", checkpoint, 0) == 0) stem -= strlen(".h5");
+    const size_t stem = strlen(checkpoint) - strlen(".h5");
     char *path;
     if (asprintf(&path, "%.*s-%s", (int)stem, checkpoint, name) < 0) die("out of memory");
     return path;
@@ -196,13 +238,20 @@ static void report(const Options *o, reel_module model, const Images *images, re
 
 static void train(const Options *o) {
     const int64_t size = o->size ? o->size : 224, epochs = o->head_epochs + o->epochs;
-    const Images images = read_sized_images(o->data, &(reel_image_config){.height = size});
+    const reel_image_config pictures = {.height = size, .skip_undecodable = o->skip_undecodable};
+    const Images images = read_sized_images(o->data, &pictures);
     if (images.channels != 3) die("%s holds neither picture files nor RGB arrays", o->data);
     if (images.classes < 2) die("%s has only one class: make a sub-folder for each", o->data);
+    if (reel_dataset_size(images.train) < images.classes)
+        die("%s has too few pictures: each class needs at least two", o->data);
     reel_module model = pretrained_with_new_head(o, images.classes);
     Run run = {o, {model, join_class_names(&images), size}};
-    reel_loader training = open_loader(o, images.train, size, true);
-    reel_loader validation = open_loader(o, images.test, size, false);
+    int64_t unreadable = 0;
+    reel_loader training = open_loader(o, images.train, size, true, &unreadable);
+    reel_loader validation = open_loader(o, images.test, size, false, &unreadable);
+    if (unreadable)
+        die("%" PRId64 " of the pictures cannot be read: mend or remove those above", unreadable);
+    check_what_is_replaced(o);
 
     reel_optimizer adamw = reel_adamw_new(model, o->rate, NULL);
     must(reel_optimizer_set_group_rate(adamw, "fc.*", head_rate));
@@ -239,6 +288,10 @@ static void train(const Options *o) {
 
 static Classifier load_classifier(const Options *o) {
     reel_archive file = reel_archive_open(o->checkpoint, NULL);
+    if (reel_check(file) == REEL_ERROR_NOT_FOUND)
+        die("there is no %s to classify with: train with --data and --weights, or give "
+            "--checkpoint",
+            o->checkpoint);
     const int depth = depth_in(file, o->checkpoint);
     const char *classes = reel_archive_text(file, "classes");
     if (!classes) die("%s is not from finetune: %s", o->checkpoint, reel_last_error());
@@ -297,7 +350,8 @@ static bool classify(const Options *o) {
     for (char **path = o->pictures; *path; path++) {
         reel_tensor picture = reel_image_prepare(*path, &(reel_image_config){.height = c.size});
         if (reel_check(picture)) {
-            fprintf(stderr, "finetune: %s\n", reel_last_error());
+            fflush(stdout);
+            warnx("%s", reel_last_error());
             all_read = false;
             continue;
         }

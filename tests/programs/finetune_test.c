@@ -75,15 +75,42 @@ START_TEST(the_head_trains_alone_at_first) {
 }
 END_TEST
 
+START_TEST(every_damaged_picture_is_named_before_anything_is_written) {
+    write_inputs(20);
+    const char *const damaged[] = {"photos/blue/0.jpg", "photos/red/cut.png", "photos/red/z.jpg",
+                                   "photos/red/zz.jpg", "photos/red/zzz.jpg"};
+    for (size_t i = 0; i < REEL_COUNT(damaged); i++) write_bytes(damaged[i], "", 0);
+    const Outcome outcome = run_program(TRAIN);
+    assert_refuses(outcome, "5 of the pictures");
+    for (size_t i = 0; i < REEL_COUNT(damaged); i++) assert_refuses(outcome, damaged[i]);
+    ck_assert_int_eq(count_files("."), 2);
+}
+END_TEST
+
+START_TEST(other_formats_are_left_out_only_if_that_is_asked_for) {
+    write_inputs(20);
+    write_bytes("photos/red/phone.HEIC", "", 0);
+    assert_refuses(run_program(TRAIN), "phone.HEIC");
+    assert_says(run_program(TRAIN " --epochs 0 --skip-undecodable"), "1 picture in another format");
+}
+END_TEST
+
 START_TEST(it_refuses_what_cannot_work) {
     write_inputs(20);
     write_weights("dense.safetensors", reel_dense_new(2, 2, NULL));
     assert_refuses(run_program("finetune"), "see --help");
     assert_refuses(run_program("finetune --data photos"), "--weights");
-    assert_refuses(run_program("finetune a.png"), "finetuned.h5");
+    assert_refuses(run_program("finetune a.png"), "no finetuned.h5");
     assert_refuses(run_program("finetune --checkpoint start.safetensors a.png"), "not from");
     assert_refuses(run_program(TRAIN " --weights dense.safetensors"), "not a ResNet");
-    assert_refuses(run_program(TRAIN " --checkpoint ./start.safetensors"), "would replace");
+    write_weights("start.h5", reel_resnet_new(20, 10, NULL));
+    assert_refuses(run_program(TRAIN " --weights start.h5 --checkpoint ./start.h5"),
+                   "would replace");
+    assert_refuses(run_program(TRAIN " --checkpoint photos/red/0.png"), "must end in .h5");
+    write_picture("two.h5/a/0.png", 0, 0);
+    write_picture("two.h5/b/0.png", 1, 0);
+    assert_refuses(run_program(TRAIN " --checkpoint two.h5"), "is a folder");
+    assert_refuses(run_program(TRAIN " --data two.h5"), "too few");
     assert_refuses(run_program(TRAIN " --checkpoint nowhere/out.h5"), "nowhere");
     assert_refuses(run_program(TRAIN " --rate 0"), "--rate");
 }
@@ -93,5 +120,7 @@ TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_test(tests, it_trains_reports_and_then_classifies_from_the_checkpoint_alone);
     tcase_add_test(tests, the_head_trains_alone_at_first);
+    tcase_add_test(tests, every_damaged_picture_is_named_before_anything_is_written);
+    tcase_add_test(tests, other_formats_are_left_out_only_if_that_is_asked_for);
     tcase_add_test(tests, it_refuses_what_cannot_work);
 }
