@@ -109,6 +109,58 @@ START_TEST(models_give_the_librarys_output) {
 }
 END_TEST
 
+// As an imported graph computes on integers.
+static reel_status count_in_float64(const reel_call *call) {
+    const reel_tape t = call->tape;
+    const reel_tensor x = reel_cast(t, call->inputs[0], REEL_FLOAT64);
+    const reel_tensor sums = reel_cumsum(t, reel_mul_scalar(t, x, *(const double *)call->user), 0);
+    const reel_tensor y = reel_div_scalar(t, sums, 3);
+    call->outputs[0] = reel_cast(t, reel_cast(t, y, REEL_INT64), REEL_FLOAT32);
+    return REEL_OK;
+}
+
+START_TEST(integers_may_pass_through_float64) {
+    double factor = 2;
+    module = reel_module_new("Mine", &(reel_module_config){count_in_float64, .user = &factor});
+    const reel_tensor x = TYPED(tape, REEL_INT64, REEL_SHAPE(3), -4, 7, 8388604);
+    ASSERT_VALUES(run_lowered(x, REEL_SHAPE(3)), REEL_SHAPE(3), -2, 2, 5592404);
+    const reel_tensor floats = reel_cast(tape, x, REEL_FLOAT32);
+    ASSERT_FAILS(reel_export_c("out", module, &floats, 1, NULL, NULL), REEL_ERROR_UNSUPPORTED,
+                 "floats other than float32");
+    factor = 0.1;
+    ASSERT_FAILS(reel_export_c("out", module, &x, 1, NULL, NULL), REEL_ERROR_UNSUPPORTED,
+                 "floats other than float32");
+    factor = INT32_MAX;
+    ASSERT_FAILS(reel_export_c("out", module, &x, 1, NULL, NULL), REEL_ERROR_UNSUPPORTED,
+                 "integers beyond 2^24");
+}
+END_TEST
+
+// The last use has a scale folded into it, so it needs a copy of its own.
+static reel_status reuse_a_layer(const reel_call *call) {
+    const reel_module layer = reel_module_child(call->self, "layer");
+    reel_tensor x = call->inputs[0];
+    for (int i = 0; i < 4; i++) x = reel_tanh(call->tape, reel_forward(call->tape, layer, x));
+    call->outputs[0] = reel_mul_scalar(call->tape, reel_forward(call->tape, layer, x), -2);
+    return REEL_OK;
+}
+
+START_TEST(a_layer_that_runs_again_shares_its_weights) {
+    enum { WIDTH = 8, SPARE = BLOCK * sizeof(float) };
+    module = user_module(reuse_a_layer, 1, 1);
+    reel_module_add_child(module, "layer", reel_dense_new(WIDTH, WIDTH, NULL));
+    const reel_tensor x = noise(tape, REEL_SHAPE(1, WIDTH), 1);
+    const reel_tensor wanted = reel_forward(tape, prepared(module, 1), x);
+    ck_assert_double_lt(distance_between(run_lowered(x, REEL_SHAPE(1, WIDTH)), wanted), 1e-6);
+    reel_export_report report;
+    ASSERT_OK(reel_export_c("out", module, &x, 1,
+                            &(reel_export_config){.samples = &x, .int8 = true}, &report));
+    ck_assert_int_eq(report.float_weight_bytes, 2 * WIDTH * (WIDTH + 1) * sizeof(float) + SPARE);
+    ck_assert_int_eq(report.weight_bytes, 2 * WIDTH * (WIDTH + 2 * sizeof(float)) + SPARE);
+    ck_assert_double_lt(report.relative_error, 0.03);
+}
+END_TEST
+
 START_TEST(an_index_out_of_range_gives_nan) {
     module = prepared(reel_embedding_new(3, 1, NULL), 1);
     const reel_tensor x = TYPED(tape, REEL_INT64, REEL_SHAPE(3), 0, 0, 0);
@@ -291,6 +343,8 @@ END_TEST
 TESTS {
     tcase_add_checked_fixture(tests, setup, teardown);
     tcase_add_loop_test(tests, models_give_the_librarys_output, 0, 6);
+    tcase_add_test(tests, integers_may_pass_through_float64);
+    tcase_add_test(tests, a_layer_that_runs_again_shares_its_weights);
     tcase_add_test(tests, an_index_out_of_range_gives_nan);
     tcase_add_test(tests, run_maps_samples_of_several_tensors_through_every_function);
     tcase_add_test(tests, weights_keep_every_bit_and_names_stay_out);

@@ -20,6 +20,7 @@ typedef struct {
     const GraphNode *user; // the one node that uses it, unless it has other uses
     size_t uses;
     bool fused; // into an earlier step, so the node that makes it is passed over
+    size_t packed_at, packed_bytes; // of a product's weight: where it last went, with the biases
 } LoweredValue;
 
 typedef struct {

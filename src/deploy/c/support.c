@@ -1,20 +1,35 @@
 // What cannot be exported to C.
 #include "deploy/c/lowering.h"
+#include "tensor/convert.h"
+
+#include <math.h>
 
 // Integers are held as floats, which count exactly this far.
 enum { MAX_INTEGER = 1 << 24 };
 
-static const char *value_fault(const GraphValue *value) {
-    if (dtype_is_float(value->dtype) && value->dtype != REEL_FLOAT32)
+static const char *value_fault(const GraphValue *value, bool whole) {
+    const bool integers = value->dtype == REEL_INT64 || (whole && value->dtype == REEL_FLOAT64);
+    if (dtype_is_float(value->dtype) && value->dtype != REEL_FLOAT32 && !integers)
         return "floats other than float32";
     const int64_t count = shape_count(&value->shape);
     if (count > MAX_ELEMENTS) return "more than 2^29 elements";
-    if (!count || !value->constant.storage || value->dtype != REEL_INT64) return NULL;
-    const int64_t *integers = array_host_data(&value->constant);
-    for (int64_t i = 0; i < count; i++) {
-        if (integers[i] > MAX_INTEGER || integers[i] < -MAX_INTEGER) return "integers beyond 2^24";
+    for (int64_t i = 0; integers && value->constant.storage && i < count; i++) {
+        const double number = read_double(value->dtype, array_host_data(&value->constant), i);
+        if (value->dtype == REEL_INT64 ? fabs(number) > MAX_INTEGER : number != (float)number)
+            return number == trunc(number) ? "integers beyond 2^24" : "floats other than float32";
     }
     return NULL;
+}
+
+// The library's arithmetic takes only floats, so integers go through float64 and back: an imported
+// Gather's indices do, to count from the end. Such a node is as exact here as integers are.
+static bool may_work_on_integers(const Graph *graph, const GraphNode *node) {
+    const GraphValue *values = graph->values.items;
+    if (node->op == GRAPH_CAST)
+        return !dtype_is_float(values[node->inputs[0]].dtype) ||
+               !dtype_is_float(values[node->output].dtype);
+    return (node->op >= GRAPH_ADD && node->op <= GRAPH_WHERE) ||
+           (node->op >= GRAPH_REDUCE_SUM && node->op <= GRAPH_CUMSUM);
 }
 
 static bool window_is_vast(const Graph *graph, const GraphNode *node) {
@@ -34,9 +49,10 @@ static const char *node_fault(const Graph *graph, const GraphNode *node) {
     const GraphValue *values = graph->values.items, *output = &values[node->output];
     if (op == GRAPH_TOP_K) return "top_k has no kernel";
     if (op == GRAPH_SCATTER_ADD) return "scatter_add has no kernel";
-    const char *fault = value_fault(output);
+    const bool whole = may_work_on_integers(graph, node);
+    const char *fault = value_fault(output, whole);
     for (size_t i = 0; i < node->input_count && !fault; i++)
-        fault = value_fault(&values[node->inputs[i]]);
+        fault = value_fault(&values[node->inputs[i]], whole);
     if (fault || !shape_count(&output->shape)) return fault;
 
     for (size_t i = 0; i < node->input_count; i++) {
@@ -77,14 +93,15 @@ static reel_status note_fault(FaultList *list, const char *kind, size_t number,
 static reel_status list_faults(const Graph *graph, FaultList *list) {
     const GraphValue *values = graph->values.items;
     for (size_t i = 0; i < graph->input_count; i++)
-        TRY(note_fault(list, "input", i, &values[i], value_fault(&values[i])));
+        TRY(note_fault(list, "input", i, &values[i], value_fault(&values[i], false)));
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const GraphNode *node = &graph->nodes.items[i];
         TRY(note_fault(list, "node", i, &values[node->output], node_fault(graph, node)));
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const GraphValue *value = &values[graph->outputs.items[i]];
-        if (value->constant.storage) TRY(note_fault(list, "output", i, value, value_fault(value)));
+        if (value->constant.storage || value->dtype == REEL_FLOAT64)
+            TRY(note_fault(list, "output", i, value, value_fault(value, false)));
     }
     return REEL_OK;
 }

@@ -3,6 +3,7 @@
 #include "deploy/c/lowering.h"
 
 #include <math.h>
+#include <string.h>
 
 static Sweep window_sweep(const Lowering *l, const GraphNode *node, SweepKind kind) {
     const reel_shape *x = shape_of(l, node->inputs[0]), *y = shape_of(l, node->output);
@@ -215,6 +216,25 @@ static void pack_biases(Lowering *l, Product *p) {
     }
 }
 
+// A layer that runs many times, as an unrolled recurrent one does, keeps one copy of its weights.
+// The product's own are those from `start` on.
+static void share_weights(Lowering *l, Product *p, size_t start) {
+    LoweredValue *weight = &l->values[p->node->inputs[1]];
+    const unsigned char *all = l->program->weights.items;
+    const size_t bytes = l->program->weights.count - start;
+    if (l->status) return;
+    if (bytes != weight->packed_bytes || memcmp(all + weight->packed_at, all + start, bytes) != 0) {
+        weight->packed_at = start;
+        weight->packed_bytes = bytes;
+        return;
+    }
+    const int64_t back = (int64_t)(start - weight->packed_at),
+                  floats = back / (int64_t)sizeof(float);
+    p->views[SWEEP_WEIGHTS].array.offset -= l->mode == LOWER_INT8 ? back : floats;
+    p->views[SWEEP_BIASES].array.offset -= floats;
+    l->program->weights.count = start;
+}
+
 // ---- A product's step
 
 static Sweep dense_sweep(const Lowering *l, const GraphNode *node) {
@@ -252,8 +272,10 @@ static void add_product(Lowering *l, Product *p) {
         x = add_copy(l, new_buffer(l, &x.array.shape, layout), x);
     p->views[SWEEP_X] = x;
     fuse_followers(l, p, layout);
+    const size_t start = l->program->weights.count;
     const int64_t terms = pack_weights(l, p);
     pack_biases(l, p);
+    share_weights(l, p, start);
 
     const reel_shape *shape = shape_of(l, p->value);
     p->views[SWEEP_Y] = l->values[p->value].view = new_buffer(l, shape, layout);
