@@ -83,7 +83,7 @@ enum { UPDATE_STATES = 3, USES_M = 1, USES_V = 2, USES_U = 4 };
       w = rate == 1 || g == w ? g : w + rate * (g - w))
 
 // The old value shrinks first, or with a share near 1 it would round a small square away.
-#define FOLLOW_SQUARE(mean) (mean) = (mean) - v_share * (mean) + v_share * g * g
+#define FOLLOW_SQUARE(mean) ((mean) = (mean) - v_share * (mean) + v_share * g * g)
 #define EITHER_DECAY g += decay * w; w -= rate * decoupled_decay * w
 #define ADAM_MOMENTS EITHER_DECAY; m += m_share * (g - m); FOLLOW_SQUARE(v)
 #define ADAM_DIVISOR(square) (SQRT(square) * v_correction + eps)
