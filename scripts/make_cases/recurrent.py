@@ -1,6 +1,6 @@
 """Recurrent operations, cells and layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -9,8 +9,12 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-LAYERS: dict[str, type[nn.Module]] = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
-CELLS: dict[str, type[nn.Module]] = {"rnn": nn.RNNCell, "lstm": nn.LSTMCell, "gru": nn.GRUCell}
+LAYERS: dict[str, Callable[..., nn.Module]] = {"rnn": nn.RNN, "lstm": nn.LSTM, "gru": nn.GRU}
+CELLS: dict[str, Callable[..., nn.Module]] = {
+    "rnn": nn.RNNCell,
+    "lstm": nn.LSTMCell,
+    "gru": nn.GRUCell,
+}
 STATES = ("hidden", "cell")
 
 
@@ -36,7 +40,7 @@ def outputs_of(layer: nn.Module, x: Tensor, **inputs: Tensor) -> list[Tensor]:
         return call(layer, x, inputs)
     packed = pack_padded_sequence(x, inputs.pop("lengths"), batch_first=True, enforce_sorted=False)
     y, *finals = call(layer, packed, inputs)
-    padded = pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])  # type: ignore[arg-type]
+    padded = pad_packed_sequence(y, batch_first=True, total_length=x.shape[1])
     return [padded[0], *finals]
 
 

@@ -15,8 +15,9 @@ static reel_status add_portion(Buckets *buckets, Tensor *tensor, int64_t bucket_
     TRY(VECTOR_RESERVE(buckets->list, 1));
     const Array *array = &tensor->array;
     const reel_dtype dtype = carrier_of(array->dtype);
-    Bucket *bucket = buckets->list.count ? &buckets->list.items[buckets->list.count - 1] : NULL;
-    if (!bucket || bucket->flat.dtype != dtype || bucket->device != array_device(array) ||
+    const size_t count = buckets->list.count;
+    Bucket *bucket = &buckets->list.items[count ? count - 1 : 0];
+    if (!count || bucket->flat.dtype != dtype || bucket->device != array_device(array) ||
         (int64_t)array_bytes(&bucket->flat) >= bucket_bytes) {
         bucket = &buckets->list.items[buckets->list.count++];
         *bucket = (Bucket){

@@ -8,7 +8,7 @@
 
 static reel_status meet_over(ProcessGroup *group, Purpose purpose, const Tape *tape,
                              const Array *array, int64_t value) {
-    uint64_t signature = random_derive(tape_share(tape)->batch, array->dtype);
+    uint64_t signature = random_derive(tape_share(tape)->batch, (uint64_t)array->dtype);
     signature = random_derive(signature, tape_buckets_sent(tape)); // sums pair up by their order
     for (int axis = 0; axis < array->shape.rank; axis++)
         signature = random_derive(signature, (uint64_t)array->shape.size[axis]);

@@ -109,6 +109,7 @@ reel_tensor tally_new(void) {
 
 reel_status tally_add(reel_tensor *tally, reel_tape tape, reel_tensor sums) {
     sums = reel_sum_over_ranks(tape, sums);
+    TRY(reel_check(sums));
     const reel_tensor total =
         reel_keep(reel_add(tape, reel_to(tape, *tally, reel_tensor_device(sums)), sums));
     TRY(reel_check(total));

@@ -26,7 +26,7 @@ START_TEST(each_workload_prints_its_line) {
              runs[_i].workload, reel_version(), runs[_i].parameters);
     assert_says(outcome, start);
     assert_says(outcome, ", \"peak_rss_mib\": ");
-    assert_says(outcome, ", \"precision\": \"float32\"}\n");
+    assert_says(outcome, ", \"precision\": \"float32\", \"ranks\": 1}\n");
 }
 END_TEST
 

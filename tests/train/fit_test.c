@@ -143,7 +143,7 @@ END_TEST
 
 typedef struct {
     reel_fit_event event;
-    int64_t step;
+    int step;
     bool dies;
 } Interruption;
 
