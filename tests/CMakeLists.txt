@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(FILTER sources EXCLUDE REGEX "^(cuda/(emulator|planner)|dist/host|outside)/")
 set(REEL_TEST_SUITES "" CACHE STRING "Build only the suites that match this regular expression")
 set(suites "")
-set(folders "")
+set(names "")
 foreach(source IN LISTS sources)
   if(source MATCHES "^([a-z_]+)/([a-z_0-9]+)_test\\.c$")
     set(folder ${CMAKE_MATCH_1})
@@ -17,7 +17,7 @@ foreach(source IN LISTS sources)
     set(function ${folder}_${name}_tests)
     set_property(SOURCE ${source} PROPERTY COMPILE_DEFINITIONS SUITE_FUNCTION=${function})
     string(APPEND suites "SUITE(\"${folder}/${name}\", ${function})\n")
-    list(APPEND folders ${folder})
+    list(APPEND names ${folder}/${name})
   endif()
 endforeach()
 file(GENERATE OUTPUT suites.inc CONTENT "${suites}")
@@ -34,11 +34,14 @@ if(REEL_MPI)
 endif()
 set_property(SOURCE dist/launch.c PROPERTY COMPILE_DEFINITIONS
              MPIRUN="$<$<BOOL:${REEL_MPI}>:${REEL_MPIRUN}>")
-if("programs" IN_LIST folders)
+if(names MATCHES "programs/")
   add_dependencies(reel-tests examples reel-replay reel-bench reel-tool)
 endif()
-# Check's macros pass a spare argument to their formats. Tests need not be fast, only quick to build.
+# Check's macros pass a spare argument to their formats. Most tests need only be quick to build,
+# but the kernels' have reference loops.
 target_compile_options(reel-tests PRIVATE -O0 -Wno-format-extra-args)
+list(FILTER sources INCLUDE REGEX "^(cpu|cuda|support)/")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 # reel-tests holds the library itself, and so looks for its modules beside itself.
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
@@ -48,9 +51,13 @@ foreach(module IN ITEMS reel_cuda reel_mpi reel_nccl)
   endif()
 endforeach()
 
-list(REMOVE_DUPLICATES folders)
-foreach(folder IN LISTS folders)
-  add_test(NAME ${folder} COMMAND reel-tests ${folder}/)
+# Without a GPU, most of that folder's suites are empty, which alone would be a failure.
+if(names MATCHES "cuda/")
+  list(FILTER names EXCLUDE REGEX "^cuda/")
+  add_test(NAME cuda COMMAND reel-tests cuda/)
+endif()
+foreach(name IN LISTS names)
+  add_test(NAME ${name} COMMAND reel-tests --suite ${name})
 endforeach()
 
 if(REEL_CUDA_FOUND)

@@ -98,18 +98,13 @@ static void check_against_differences(int index, int order) {
                 value_of(reel_sum(tape, reel_mul(tape, gradient, direction), REEL_ALL_AXES, false));
             const double measured = measured_slope(&trial, i, direction, order);
             ck_assert_msg(fabs(slope - measured) <= 1e-6 * (1 + fabs(measured)),
-                          "%s %d, input %d: %.10g, but differences give %.10g",
-                          trial.operation.name, trial.operation.variant, i, slope, measured);
+                          "%s %d, input %d, order %d: %.10g, but differences give %.10g",
+                          trial.operation.name, trial.operation.variant, i, order, slope, measured);
         }
     }
     reel_tape_free(tape);
     reel_tape_free(trial.data);
 }
-
-START_TEST(gradients_match_finite_differences) {
-    check_against_differences(_i, 1);
-}
-END_TEST
 
 static void check_refuses_second_derivative(int index) {
     const Trial trial = trial_new(index);
@@ -121,14 +116,6 @@ static void check_refuses_second_derivative(int index) {
     reel_tape_free(tape);
     reel_tape_free(trial.data);
 }
-
-START_TEST(second_derivatives_match_finite_differences) {
-    if (all_cases[_i]->first_order_only)
-        check_refuses_second_derivative(_i);
-    else
-        check_against_differences(_i, 2);
-}
-END_TEST
 
 // Runs the case on other inputs with the same values, and compares everything.
 static void check_same(const Trial *trial, const reel_tensor *in, bool record, double tolerance) {
@@ -153,12 +140,11 @@ static void check_same(const Trial *trial, const reel_tensor *in, bool record, d
     reel_tape_free(tape);
 }
 
-START_TEST(recorded_rules_agree_with_fused_ones) {
-    const Trial trial = trial_new(_i);
+static void check_recorded_rule(int index) {
+    const Trial trial = trial_new(index);
     check_same(&trial, trial.in, true, 1e-12);
     reel_tape_free(trial.data);
 }
-END_TEST
 
 // The same values with the axes reversed in memory, gaps between them, and an offset.
 static reel_tensor scattered(reel_tape tape, reel_tensor x) {
@@ -172,22 +158,21 @@ static reel_tensor scattered(reel_tape tape, reel_tensor x) {
     return reel_permute(tape, x, reversed);
 }
 
-START_TEST(layout_makes_no_difference) {
-    const Trial trial = trial_new(_i);
+static void check_layouts(int index) {
+    const Trial trial = trial_new(index);
     reel_tensor in[CASE_INPUTS] = {{0}};
     for (int i = 0; i < trial.operation.inputs; i++) in[i] = scattered(trial.data, trial.in[i]);
     check_same(&trial, in, false, 1e-12);
     reel_tape_free(trial.data);
 }
-END_TEST
 
 // The tolerances are some tens of each dtype's unit roundoff.
-START_TEST(narrower_dtypes_agree_with_float64) {
+static void check_narrower_dtypes(int index) {
     static const struct {
         reel_dtype dtype;
         double tolerance;
     } narrower[] = {{REEL_FLOAT32, 4e-6}, {REEL_FLOAT16, 8e-3}, {REEL_BFLOAT16, 6e-2}};
-    const Trial trial = trial_new(_i);
+    const Trial trial = trial_new(index);
     for (size_t k = 0; k < REEL_COUNT(narrower); k++) {
         reel_tensor in[CASE_INPUTS] = {{0}};
         for (int i = 0; i < trial.operation.inputs; i++)
@@ -197,15 +182,23 @@ START_TEST(narrower_dtypes_agree_with_float64) {
     }
     reel_tape_free(trial.data);
 }
+
+// One test for all, since each costs a process.
+START_TEST(the_operation_passes_every_check) {
+    check_against_differences(_i, 1);
+    if (all_cases[_i]->first_order_only)
+        check_refuses_second_derivative(_i);
+    else
+        check_against_differences(_i, 2);
+    check_recorded_rule(_i);
+    check_layouts(_i);
+    check_narrower_dtypes(_i);
+}
 END_TEST
 
 void add_operation_checks(TCase *tests, const OperationCase *cases, size_t count) {
     const int first = case_count;
     if (count > REEL_COUNT(all_cases) - (size_t)first) abort();
     for (size_t i = 0; i < count; i++) all_cases[case_count++] = &cases[i];
-    tcase_add_loop_test(tests, gradients_match_finite_differences, first, case_count);
-    tcase_add_loop_test(tests, second_derivatives_match_finite_differences, first, case_count);
-    tcase_add_loop_test(tests, recorded_rules_agree_with_fused_ones, first, case_count);
-    tcase_add_loop_test(tests, layout_makes_no_difference, first, case_count);
-    tcase_add_loop_test(tests, narrower_dtypes_agree_with_float64, first, case_count);
+    tcase_add_loop_test(tests, the_operation_passes_every_check, first, case_count);
 }

@@ -1,4 +1,5 @@
 // reel-tests [PREFIX...] runs the suites whose names start with a prefix, or all of them.
+// reel-tests --suite NAME runs exactly one.
 #include "support/test.h"
 
 #include <stdlib.h>
@@ -17,6 +18,7 @@ static const struct {
 };
 
 static bool is_wanted(const char *name, int argc, char **argv) {
+    if (argc == 3 && strcmp(argv[1], "--suite") == 0) return strcmp(name, argv[2]) == 0;
     for (int i = 1; i < argc; i++) {
         if (strncmp(name, argv[i], strlen(argv[i])) == 0) return true;
     }
