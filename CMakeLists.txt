@@ -18,6 +18,7 @@ endif()
 option(REEL_INSTALL "Install Reel with the project" ${top_level})
 option(REEL_TESTS "Build the tests (needs Check)" OFF)
 option(REEL_WERROR "Treat warnings as errors" OFF)
+option(REEL_FUZZ "Let libFuzzer see which branches the library takes (needs Clang)" OFF)
 set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 set(CMAKE_C_STANDARD 11)

@@ -19,6 +19,9 @@ foreach(name IN LISTS REEL_PARTS)
 endforeach()
 add_library(reel_common OBJECT ${sources})
 target_link_libraries(reel_common PRIVATE reel_headers)
+if(REEL_FUZZ) # not the kernels, whose loops it would slow tenfold
+  target_compile_options(reel_common PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 set(objects $<TARGET_OBJECTS:reel_common>)
 
 # The CPU kernels are compiled once for each instruction set.

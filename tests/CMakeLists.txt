@@ -2,7 +2,7 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX "^(cuda/(emulator|planner)|dist/host|outside)/")
+list(FILTER sources EXCLUDE REGEX "^(cuda/(emulator|planner)|dist/host|fuzz|outside)/")
 set(REEL_TEST_SUITES "" CACHE STRING "Build only the suites that match this regular expression")
 set(suites "")
 set(names "")
@@ -60,6 +60,7 @@ foreach(name IN LISTS names)
   add_test(NAME ${name} COMMAND reel-tests --suite ${name})
 endforeach()
 
+add_subdirectory(fuzz)
 if(REEL_CUDA_FOUND)
   add_subdirectory(cuda)
 endif()
