@@ -1,5 +1,6 @@
 #include "layers/module.h"
 
+#include "core/random.h"
 #include "core/state.h"
 #include "layers/tree.h"
 
@@ -41,6 +42,8 @@ static void destroy(Object *object) {
         memory_free(member);
     }
     drop_children(module->children);
+    map_free(&module->child_index.later);
+    map_free(&module->member_index.later);
     memory_free(module->name);
 }
 
@@ -134,20 +137,43 @@ static bool is_named(const char *own, const char *name, size_t length) {
     return strncmp(own, name, length) == 0 && !own[length];
 }
 
+// Most lists are no longer than this, and are simply gone through.
+enum { FEW = 16 };
+
+// The entry whose name, at offset `name_at`, is this one; or NULL, and the key is one that is free.
+// The hash starts from an address, so that no file can hold names that are sure to collide.
+static void *find_later(const NameIndex *index, const char *name, size_t length, size_t name_at,
+                        uint64_t *key) {
+    *key = (uintptr_t)index;
+    for (size_t i = 0; i < length; i++) *key = random_derive(*key, (unsigned char)name[i]);
+    for (const int64_t *found; (found = map_find(&index->later, *key)); ++*key) {
+        char *entry = (char *)(uintptr_t)*found; // NOLINT(performance-no-int-to-ptr)
+        if (is_named(entry + name_at, name, length)) return entry;
+    }
+    return NULL;
+}
+
 Child *find_child(const Module *module, const char *name, size_t length) {
     Child *child = module->children;
-    while (child && !is_named(child->name, name, length)) child = child->next;
-    return child;
+    for (int i = 0; child && i < FEW; i++, child = child->next) {
+        if (is_named(child->name, name, length)) return child;
+    }
+    if (!child) return NULL;
+    return find_later(&module->child_index, name, length, offsetof(Child, name), &(uint64_t){0});
 }
 
 Member *find_member(const Module *module, const char *name, size_t length) {
     Member *member = module->members;
-    while (member && !is_named(member->name, name, length)) member = member->next;
-    return member;
+    for (int i = 0; member && i < FEW; i++, member = member->next) {
+        if (is_named(member->name, name, length)) return member;
+    }
+    if (!member) return NULL;
+    return find_later(&module->member_index, name, length, offsetof(Member, name), &(uint64_t){0});
 }
 
-// A zeroed Child or Member that ends with `name`, at offset `name_at`; or NULL with an error.
-static void *named_block(const Module *module, const char *name, size_t name_at) {
+// A zeroed Child or Member that ends with `name`, at offset `name_at`, and is now the index's last;
+// or NULL with an error.
+static void *new_entry(const Module *module, NameIndex *index, const char *name, size_t name_at) {
     if (check_name(name)) return NULL;
     const size_t length = strlen(name);
     if (find_child(module, name, length) || find_member(module, name, length)) {
@@ -156,16 +182,26 @@ static void *named_block(const Module *module, const char *name, size_t name_at)
         return NULL;
     }
     char *block = memory_allocate(1, name_at + length + 1);
-    if (block) memcpy(block + name_at, name, length + 1);
-    return block;
+    if (!block) return NULL;
+    if (index->count >= FEW) {
+        uint64_t key;
+        find_later(index, name, length, name_at, &key);
+        if (map_put(&index->later, key, (int64_t)(uintptr_t)block)) {
+            memory_free(block);
+            return NULL;
+        }
+    }
+    memcpy(block + name_at, name, length + 1);
+    index->count++;
+    return index->last = block;
 }
 
 reel_status module_append_child(Module *module, const char *name, Module *child) {
-    Child **end = &module->children;
-    while (*end) end = &(*end)->next;
-    *end = named_block(module, name, offsetof(Child, name));
-    if (!*end) return last_failure();
-    (*end)->module = child;
+    Child *last = module->child_index.last;
+    Child *added = new_entry(module, &module->child_index, name, offsetof(Child, name));
+    if (!added) return last_failure();
+    added->module = child;
+    *(last ? &last->next : &module->children) = added;
     object_claim(child);
     state_structure_changed();
     return REEL_OK;
@@ -173,14 +209,13 @@ reel_status module_append_child(Module *module, const char *name, Module *child)
 
 reel_status module_append_member(Module *module, const char *name, Tensor *tensor,
                                  Initialiser initialiser) {
-    Member *added = named_block(module, name, offsetof(Member, name));
+    Member *last = module->member_index.last;
+    Member *added = new_entry(module, &module->member_index, name, offsetof(Member, name));
     if (!added) return last_failure();
     added->tensor = tensor;
     added->initialiser = initialiser;
     object_claim(tensor);
-    Member **end = &module->members;
-    while (*end) end = &(*end)->next;
-    *end = added;
+    *(last ? &last->next : &module->members) = added;
     state_structure_changed();
     return REEL_OK;
 }

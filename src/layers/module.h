@@ -2,6 +2,7 @@
 #ifndef LAYERS_MODULE_H
 #define LAYERS_MODULE_H
 
+#include "core/map.h"
 #include "tensor/tensor.h"
 
 typedef struct Module Module;
@@ -50,12 +51,20 @@ typedef struct Member {
     char name[];
 } Member;
 
+// What keeps a long list of children or members quick to search and to append to.
+typedef struct {
+    void *last;
+    size_t count;
+    Map later; // from a name's hash to its entry, for all but the first few
+} NameIndex;
+
 struct Module {
     Object object;
     Definition *definition;
     char *name; // from reel_named(), or NULL
     Child *children;
     Member *members;
+    NameIndex child_index, member_index;
     bool has_statistics;    // it holds those of an imported BatchNorm
     bool frozen_statistics; // a BatchNorm's
     bool recomputed;        // see reel_module_recompute()

@@ -265,10 +265,34 @@ START_TEST(a_tensor_on_another_device_is_named) {
 }
 END_TEST
 
+START_TEST(each_of_many_names_is_found_and_taken) {
+    enum { COUNT = 100 };
+    const reel_module original = reel_module_new("Wide", NULL);
+    char name[16];
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(name, sizeof name, "n%d", i);
+        ASSERT_OK(i % 2 ? reel_module_add_buffer(original, name, REEL_SHAPE(i), NULL)
+                        : reel_module_add_child(original, name, reel_dense_new(1, i + 1, NULL)));
+    }
+    const reel_module model = prepared(reel_module_clone(original), 1);
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(name, sizeof name, "n%d", i);
+        ASSERT_FAILS(reel_module_add_buffer(model, name, REEL_SCALAR, NULL), REEL_ERROR_ARGUMENT,
+                     "already taken");
+        snprintf(name, sizeof name, i % 2 ? "n%d" : "n%d.bias", i);
+        ck_assert_int_eq(reel_tensor_size(reel_module_tensor(model, name), 0), i | 1);
+    }
+    ASSERT_FAILS(reel_check(reel_module_tensor(model, "n100")), REEL_ERROR_NOT_FOUND, "nothing at");
+    reel_module_free(model);
+    reel_module_free(original);
+}
+END_TEST
+
 TESTS {
     tcase_add_test(tests, tensors_are_visited_in_pytorchs_order);
     tcase_add_test(tests, a_visit_stops_at_the_first_failure);
     tcase_add_test(tests, a_wrong_path_says_what_is_there);
+    tcase_add_test(tests, each_of_many_names_is_found_and_taken);
     tcase_add_test(tests, lent_handles_last_as_long_as_their_owner);
     tcase_add_test(tests, a_container_that_fails_still_takes_its_children);
     tcase_add_test(tests, a_failure_to_add_stays_until_the_first_init);
