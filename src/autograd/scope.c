@@ -151,7 +151,11 @@ static reel_status finish_deferred(Tape *tape, size_t first, bool apply) {
     return status;
 }
 
-// Moves an output to place `kept` among the results, where it outlasts the scope.
+// Searching the results for each of more outputs would take quadratic time.
+enum { SEARCHED_OUTPUTS = 64 };
+
+// Moves an output, or a new handle to it, to place `kept` among the results, where it outlasts the
+// scope.
 static reel_status keep_output(Tape *tape, reel_tensor *output, size_t index, size_t kept) {
     Tensor *tensor = object_find(output->id, KIND_TENSOR);
     object_release(tensor);
@@ -161,7 +165,7 @@ static reel_status keep_output(Tape *tape, reel_tensor *output, size_t index, si
         object_release(tensor_acquire(*output, role));
         return last_failure();
     }
-    size_t at = tape->results.count;
+    size_t at = index < SEARCHED_OUTPUTS ? tape->results.count : kept;
     while (at > kept && tape->results.items[at - 1] != output->id) at--;
     if (at == kept) {
         *output = run_identity(tape_handle(tape), NULL, *output);
