@@ -123,6 +123,7 @@ typedef struct {
     VECTOR(GraphNode) nodes;
     VECTOR(ValueId) outputs; // any values, inputs and constants too, and perhaps one twice
     size_t input_count;
+    uint64_t clamped_sizes; // a hash of those of the axes whose ends cut a slice short
 } Graph;
 
 // Leaves it zeroed, which is the empty graph.

@@ -87,6 +87,7 @@ static ValueId value_of(Trace *trace, const Array *array) {
 static reel_status on_operation(Tracer *tracer, const Operation *operation, const Call *call,
                                 const Array *given) {
     Trace *trace = (Trace *)tracer;
+    note_clamping(trace->graph, operation, call);
     bool dependent = false;
     for (size_t i = 0; i < call->count; i++) dependent |= depends_on_input(trace, &given[i]);
     if (!dependent || reads_only_shapes(operation)) return REEL_OK;

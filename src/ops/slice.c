@@ -22,6 +22,11 @@ static int64_t clamp_position(int64_t position, int64_t size) {
     return position < 0 ? max64(position + size, 0) : min64(position, size);
 }
 
+// Programs write "the end" as the largest number of some type.
+static bool overshoots(int64_t position, int64_t size) {
+    return (position > size && position < INT32_MAX) || (position < -size && position > -INT32_MAX);
+}
+
 static reel_status slice_forward(Call *call) {
     Slice *slice = call->attributes;
     const Array *x = &call->operands[0].array;
@@ -29,8 +34,10 @@ static reel_status slice_forward(Call *call) {
     if (slice->step < 1)
         return fail(REEL_ERROR_ARGUMENT, "the step must be positive, not %" PRId64, slice->step);
     slice->whole = x->shape;
-    slice->start = clamp_position(slice->start, x->shape.size[slice->axis]);
-    slice->stop = max64(slice->start, clamp_position(slice->stop, x->shape.size[slice->axis]));
+    const int64_t size = x->shape.size[slice->axis];
+    slice->clamped = overshoots(slice->start, size) || overshoots(slice->stop, size);
+    slice->start = clamp_position(slice->start, size);
+    slice->stop = max64(slice->start, clamp_position(slice->stop, size));
     const Array view = slice_view(x, slice);
     return call_view(call, &view);
 }

@@ -8,6 +8,7 @@ typedef struct {
     int axis;
     int64_t start, stop, step;
     reel_shape whole;
+    bool clamped; // a position lay past an end, and did not merely stand for that end
 } Slice;
 
 #endif

@@ -318,8 +318,18 @@ static reel_status only_six(const reel_call *call) {
     return GIVE(reel_reshape(call->tape, call->inputs[0], REEL_SHAPE(2, 3)));
 }
 
+// These take all of any small batch.
+static reel_status first_six(const reel_call *call) {
+    return GIVE(reel_slice(call->tape, call->inputs[0], 0, 0, 6, 1));
+}
+
+static reel_status last_thousand(const reel_call *call) {
+    return GIVE(reel_slice(call->tape, call->inputs[0], 0, -1000, REEL_END, 1));
+}
+
 START_TEST(a_batch_that_matters_stays_fixed) {
-    const reel_forward_fn forwards[] = {by_position, by_size, but_first, only_six};
+    const reel_forward_fn forwards[] = {by_position, by_size,   but_first,
+                                        only_six,    first_six, last_thousand};
     const reel_module module = user_module(forwards[_i]);
     const reel_tensor x = ones(REEL_SHAPE(6));
     ASSERT_FAILS(reel_onnx_export("m.onnx", module, &x, 1,
@@ -409,7 +419,7 @@ TESTS {
     tcase_add_loop_test(tests, operations_export, 0, REEL_COUNT(operations));
     tcase_add_test(tests, layers_export);
     tcase_add_test(tests, models_export);
-    tcase_add_loop_test(tests, a_batch_that_matters_stays_fixed, 0, 4);
+    tcase_add_loop_test(tests, a_batch_that_matters_stays_fixed, 0, 6);
     tcase_add_test(tests, ports_and_parameters_keep_their_names);
     tcase_add_loop_test(tests, other_floats_keep_their_dtype, 0, 3);
     tcase_add_test(tests, running_out_of_memory_is_an_error);

@@ -95,6 +95,8 @@ static reel_status compare_graphs(const Graph *a, const Graph *b, int64_t more, 
     if (a->values.count != b->values.count || a->nodes.count != b->nodes.count ||
         memcmp(a->outputs.items, b->outputs.items, a->outputs.count * sizeof(ValueId)) != 0)
         return refuse("the choice of operations");
+    // x[:4] is all of each batch that is tried, but not of a larger one.
+    if (a->clamped_sizes != b->clamped_sizes) return refuse("where a slice ends");
     for (size_t i = 0; i < a->values.count; i++)
         TRY(compare_values(&a->values.items[i], &b->values.items[i], more, first, &growth[i]));
     for (size_t i = 0; i < a->nodes.count; i++) {

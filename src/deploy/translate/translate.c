@@ -1,5 +1,6 @@
 #include "deploy/translate/translate.h"
 
+#include "core/random.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
 #include "ops/compare.h"
@@ -211,6 +212,13 @@ static const struct {
 
 bool reads_only_shapes(const Operation *operation) {
     return strcmp(operation->name, "full") == 0;
+}
+
+void note_clamping(Graph *graph, const Operation *operation, const Call *call) {
+    const Slice *part = strcmp(operation->name, "slice") == 0 ? call->attributes : NULL;
+    if (part && part->clamped)
+        graph->clamped_sizes =
+            random_derive(graph->clamped_sizes, (uint64_t)part->whole.size[part->axis]);
 }
 
 ValueId translate(Graph *graph, const Operation *operation, const Call *call, ValueId *operands) {

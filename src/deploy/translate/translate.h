@@ -8,6 +8,9 @@
 // Whether an operation's output does not depend on its operands' elements.
 bool reads_only_shapes(const Operation *operation);
 
+// Adds to Graph.clamped_sizes for any call that has just run, whether or not it makes a node.
+void note_clamping(Graph *graph, const Operation *operation, const Call *call);
+
 // The value of the output of a call that has just run. `operands` has one for each of the call's,
 // or NO_VALUE, and is overwritten.
 ValueId translate(Graph *graph, const Operation *operation, const Call *call, ValueId *operands);
