@@ -5,13 +5,11 @@
 #include <inttypes.h>
 #include <pthread.h>
 
-// An id is kind, generation and slot: 8, 28 and 28 bits. A slot's state is its generation, whether
-// its handle is open, and its references: 32, 1 and 31 bits. One compare-and-swap thus checks a
-// handle and takes a reference.
+// An id is kind, generation and slot: 8, 28 and 28 bits. A slot's state is its generation and its
+// references, 32 bits each. One compare-and-swap thus checks a handle and takes a reference.
 enum { FIELD_BITS = 28, FIELD_MASK = (1 << FIELD_BITS) - 1 };
 enum { PAGE_SLOTS = 1 << 12, PAGES = (1 << FIELD_BITS) / PAGE_SLOTS };
-#define OPEN (UINT64_C(1) << 31)
-#define REFERENCES (OPEN - 1)
+#define REFERENCES UINT32_MAX
 
 typedef struct {
     _Atomic uint64_t state;
@@ -120,10 +118,10 @@ void *object_find(uint64_t id, ObjectKind kind) {
     if (!slot) return NULL;
     uint64_t state = atomic_load(&slot->state);
     do {
-        if (state >> 32 != generation_of(id) || !(state & OPEN)) return NULL;
+        if (state >> 32 != generation_of(id) || !(state & REFERENCES)) return NULL;
     } while (!atomic_compare_exchange_weak(&slot->state, &state, state + 1));
-    if (slot->object->id == id) return slot->object;
-    object_release(slot->object); // the kind was forged
+    if (slot->object->id == id && atomic_load(&slot->object->claims)) return slot->object;
+    object_release(slot->object); // the kind was forged, or the handle is not open
     return NULL;
 }
 
@@ -154,14 +152,12 @@ void *object_acquire(uint64_t id, ObjectKind kind, const char *role) {
 
 void object_claim(void *object) {
     Object *base = object;
-    if (atomic_fetch_add(&base->claims, 1) == 0) atomic_fetch_add(state_of(base), OPEN + 1);
+    if (atomic_fetch_add(&base->claims, 1) == 0) object_retain(base);
 }
 
 void object_unclaim(void *object) {
     Object *base = object;
-    if (!base || atomic_fetch_sub(&base->claims, 1) != 1) return;
-    atomic_fetch_sub(state_of(base), OPEN);
-    object_release(base);
+    if (base && atomic_fetch_sub(&base->claims, 1) == 1) object_release(base);
 }
 
 void object_share(void *object) {

@@ -67,7 +67,7 @@ void object_release(void *object); // takes NULL
 // returns a failed id: `return (reel_loader){object_publish(loader)};`.
 uint64_t object_publish(void *object);
 
-// An owner's claim. The first opens the handle; once the last has gone it never opens again.
+// An owner's claim. The first opens the handle, even if another thread has just closed it.
 void object_claim(void *object);
 void object_unclaim(void *object); // takes NULL
 
