@@ -1,6 +1,7 @@
 #include "autograd/profile.h"
 
 #include "autograd/record.h"
+#include "core/plain_text.h"
 #include "core/random.h"
 
 #include <inttypes.h>
@@ -139,6 +140,7 @@ void profile_finish(Profile *profile) {
     if (!profile) return;
     profile_count_step(profile);
     if (profile->steps) {
+        const locale_t before = enter_c_locale();
         fprintf(stderr,
                 "Reel profile, per step over %" PRId64 " steps: %.3f ms. MiB is memory allocated; "
                 "the most in use at once was %.1f MiB.%s\n",
@@ -148,6 +150,7 @@ void profile_finish(Profile *profile) {
         print_rows(profile, "layer");
         merge_layers(profile);
         print_rows(profile, "(all layers)");
+        uselocale(before);
     }
     memory_free(profile->rows.items);
     map_free(&profile->row_numbers);

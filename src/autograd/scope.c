@@ -5,11 +5,10 @@
 #include "autograd/trace.h"
 #include "core/random.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { PLACE_BYTES = 400 };
+enum { PLACE_BYTES = 400, LOWER_CASE = 'a' - 'A' }; // tolower() would follow the locale
 
 static const Scope *module_at(const Scope *scope) {
     while (scope && !scope->type) scope = scope->outer;
@@ -41,7 +40,7 @@ static const char *format_place(const Scope *module, char room[PLACE_BYTES]) {
 static bool says_the_same(const char *operation, const char *type) {
     if (strncmp(operation, "reel_", strlen("reel_")) == 0) operation += strlen("reel_");
     for (; *operation; operation++) {
-        if (*operation != '_' && *operation != tolower((unsigned char)*type++)) return false;
+        if (*operation != '_' && *operation != (*type++ | LOWER_CASE)) return false;
     }
     return !*type;
 }

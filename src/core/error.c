@@ -1,5 +1,7 @@
 #include "core/error.h"
 
+#include "core/plain_text.h"
+
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -67,6 +69,7 @@ reel_status reel_fail(reel_status status, const char *format, ...) {
     if (!format) format = "a callback failed without a message";
 
     char message[MESSAGE_BYTES] = "";
+    const locale_t before = enter_c_locale();
     va_list arguments;
     va_start(arguments, format);
     const int length = vsnprintf(message, sizeof message, format, arguments);
@@ -77,6 +80,7 @@ reel_status reel_fail(reel_status status, const char *format, ...) {
         vsnprintf(whole, (size_t)length + 1, format, arguments);
         va_end(arguments);
     }
+    uselocale(before);
 
     set_long_message(whole);
     memcpy(latest.message, message, sizeof message);

@@ -1,6 +1,7 @@
 #include "core/memory.h"
 
 #include "core/budget.h"
+#include "core/plain_text.h"
 #include "core/sanitizer.h"
 
 #include <pthread.h>
@@ -40,7 +41,7 @@ reel_status memory_admit(size_t bytes) {
 }
 
 static int class_of(size_t bytes) {
-    if (ADDRESS_SANITIZER) return UNCACHED;
+    if (SANITIZED) return UNCACHED;
     int size_class = 0;
     while (size_class < UNCACHED && (size_t)SMALLEST << size_class < bytes) size_class++;
     return size_class;
@@ -107,6 +108,7 @@ char *memory_copy_text(const char *text) {
 }
 
 char *memory_format_list(const char *format, va_list arguments) {
+    const locale_t before = enter_c_locale();
     va_list measured;
     va_copy(measured, arguments);
     const int length = vsnprintf(NULL, 0, format, measured);
@@ -114,6 +116,7 @@ char *memory_format_list(const char *format, va_list arguments) {
     const size_t bytes = length < 0 ? SIZE_MAX : (size_t)length + 1;
     char *text = ALLOCATE(char, bytes);
     if (text) vsnprintf(text, bytes, format, arguments);
+    uselocale(before);
     return text;
 }
 

@@ -1,13 +1,14 @@
-// ADDRESS_SANITIZER is 1 in a build with AddressSanitizer, where the allocators cache nothing.
+// SANITIZED is 1 in a build with AddressSanitizer or ThreadSanitizer, where the allocators cache
+// nothing.
 #ifndef CORE_SANITIZER_H
 #define CORE_SANITIZER_H
 
-#if defined(__SANITIZE_ADDRESS__)
-#define ADDRESS_SANITIZER 1
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED 1
 #elif defined(__has_feature)
-#define ADDRESS_SANITIZER __has_feature(address_sanitizer)
+#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
 #else
-#define ADDRESS_SANITIZER 0
+#define SANITIZED 0
 #endif
 
 #endif

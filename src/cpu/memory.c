@@ -9,7 +9,7 @@
 reel_status cpu_reserve(reel_device device, size_t bytes, Buffer *segment) {
     (void)device;
     void *memory = NULL;
-    if (ADDRESS_SANITIZER) {
+    if (SANITIZED) {
         // Reading what no kernel wrote then gives NaN.
         if (posix_memalign(&memory, 64, bytes) == 0) memset(memory, 0xFF, bytes);
     } else {
@@ -25,7 +25,7 @@ reel_status cpu_reserve(reel_device device, size_t bytes, Buffer *segment) {
 
 void cpu_release(reel_device device, Buffer segment, size_t bytes) {
     (void)device;
-    if (ADDRESS_SANITIZER)
+    if (SANITIZED)
         free(host(segment));
     else
         munmap(host(segment), bytes);

@@ -12,7 +12,7 @@ KERNEL_FAMILIES(DECLARE_FAMILY)
 
 static const Backend table = {.computes_half = true,
                               .alignment = 256,
-                              .segment_bytes = ADDRESS_SANITIZER ? 0 : (size_t)128 << 20,
+                              .segment_bytes = SANITIZED ? 0 : (size_t)128 << 20,
                               TABLE_FUNCTIONS(TABLE_ENTRY) KERNEL_FAMILIES(FAMILY_ENTRY)};
 
 reel_status cuda_check(cudaError_t error, const char *action) {

@@ -1,9 +1,9 @@
 #include "data/hdf5_names.h"
 
+#include "io/ascii.h"
 #include "io/message.h"
 
 #include <string.h>
-#include <strings.h>
 
 enum { NO_FIELD = -1, UNSPLIT = 0, LISTED_NAMES = 20 };
 
@@ -14,30 +14,23 @@ typedef struct {
 
 static const char *const field_words[MAX_FIELDS] = {"inputs", "targets"};
 
-// `words` has a space after each.
-static bool is_among(const char *word, size_t length, const char *words) {
-    for (; *words; words = strchr(words, ' ') + 1) {
-        if (strncasecmp(words, word, length) == 0 && words[length] == ' ') return true;
-    }
-    return false;
-}
-
 // A name means something only if each of its words does. "data/labels" is targets.
 static Meaning meaning_of(const char *name) {
     Meaning meaning = {NO_FIELD, UNSPLIT};
     for (size_t length; *name; name += length + (name[length] != '\0')) {
         length = strcspn(name, "/_-. ");
-        if (is_among(name, length, "y label labels target targets mask masks "))
+        if (is_among(name, length, "y,label,labels,target,targets,mask,masks,", true))
             meaning.field = FIELD_TARGET;
-        else if (is_among(name, length, "x data image images img imgs input inputs features "))
+        else if (is_among(name, length, "x,data,image,images,img,imgs,input,inputs,features,",
+                          true))
             meaning.field = meaning.field == NO_FIELD ? FIELD_INPUT : meaning.field;
-        else if (is_among(name, length, "train training "))
+        else if (is_among(name, length, "train,training,", true))
             meaning.split = REEL_SPLIT_TRAIN;
-        else if (is_among(name, length, "test testing "))
+        else if (is_among(name, length, "test,testing,", true))
             meaning.split = REEL_SPLIT_TEST;
-        else if (is_among(name, length, "val valid validation dev "))
+        else if (is_among(name, length, "val,valid,validation,dev,", true))
             meaning.split = REEL_SPLIT_VALIDATION;
-        else if (!is_among(name, length, "set dataset "))
+        else if (!is_among(name, length, "set,dataset,", true))
             return (Meaning){NO_FIELD, meaning.split};
     }
     return meaning;

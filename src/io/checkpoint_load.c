@@ -1,4 +1,5 @@
 // Loading: every value is read and checked first. Only then is anything changed.
+#include "core/plain_text.h"
 #include "io/archive.h"
 #include "io/file.h"
 #include "io/message.h"
@@ -22,10 +23,12 @@ typedef struct {
 
 static const char *value_text(StateType type, const void *value, FormText *room) {
     if (type == STATE_TEXT) return value;
+    const locale_t before = enter_c_locale();
     if (type == STATE_INT)
         snprintf(room->text, sizeof room->text, "%" PRId64, *(const int64_t *)value);
     else
         snprintf(room->text, sizeof room->text, "%.17g", *(const double *)value);
+    uselocale(before);
     return room->text;
 }
 #define VALUE_TEXT(type, value) value_text(type, value, &(FormText){{0}})

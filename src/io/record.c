@@ -1,12 +1,11 @@
 #include "io/record.h"
 
+#include "io/ascii.h"
 #include "io/file.h"
 #include "io/hdf5/format.h"
 #include "io/safetensors/format.h"
 #include "tensor/convert.h"
 #include "tensor/transfer.h"
-
-#include <strings.h>
 
 reel_status records_add(Records *records, const FileRecord *record) {
     TRY(VECTOR_RESERVE(*records, 1));
@@ -21,16 +20,9 @@ void records_free(Records *records) {
     *records = (Records){0};
 }
 
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot + 1, extension) == 0;
-}
-
 reel_status check_extension(const char *path) {
     TRY(check_path(path));
-    if (has_extension(path, "safetensors") || has_extension(path, "h5") ||
-        has_extension(path, "hdf5"))
-        return REEL_OK;
+    if (ends_among(path, "safetensors,h5,hdf5,")) return REEL_OK;
     return fail(
         REEL_ERROR_ARGUMENT,
         "the name does not say which format to write: end it in .safetensors, .h5 or .hdf5");
@@ -41,7 +33,7 @@ reel_status records_save(const char *path, const Records *records) {
     if (records->count > MAX_ITEMS)
         return fail(REEL_ERROR_ARGUMENT, "there are %zu tensors, and a file may have %d",
                     records->count, MAX_ITEMS);
-    if (has_extension(path, "safetensors")) return safetensors_save(path, records);
+    if (ends_among(path, "safetensors,")) return safetensors_save(path, records);
     return hdf5_save(path, records, false);
 }
 

@@ -1,5 +1,6 @@
 #include "io/weights.h"
 
+#include "core/plain_text.h"
 #include "io/message.h"
 
 #include <fnmatch.h>
@@ -60,7 +61,7 @@ static bool is_keras(const Listing *listing) {
                                            "_layer_checkpoint_dependencies*"};
     for (size_t i = 0; i < listing->count; i++) {
         for (size_t j = 0; j < REEL_COUNT(patterns); j++) {
-            if (fnmatch(patterns[j], listing->items[i].name, FNM_NOESCAPE) == 0) return true;
+            if (pattern_matches(patterns[j], listing->items[i].name, FNM_NOESCAPE)) return true;
         }
     }
     return false;

@@ -1,8 +1,8 @@
 #include "layers/tree.h"
 
+#include "core/plain_text.h"
 #include "core/state.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 char *path_text(const Path *path) {
@@ -113,7 +113,7 @@ reel_status tree_match(Module *root, const char *pattern, Map *matched) {
     reel_status status = state_list(root, &list);
     for (size_t i = 0; i < list.items.count && !status; i++) {
         const StateItem *item = &list.items.items[i];
-        if (fnmatch(pattern, item->name, 0) == 0)
+        if (pattern_matches(pattern, item->name, 0))
             status = map_put(matched, (uintptr_t)item->tensor, 0);
     }
     if (!status && !matched->count)

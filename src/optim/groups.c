@@ -1,16 +1,17 @@
 // Parameter groups: patterns that give parameters settings of their own.
+#include "core/plain_text.h"
 #include "optim/optimizer.h"
 
 #include <float.h>
-#include <fnmatch.h>
 #include <string.h>
 
 // By any of its names. Only a shared parameter has more than its slot's.
 static bool matches(const Optimizer *optimizer, const Slot *slot, const char *pattern) {
-    if (fnmatch(pattern, slot->name, 0) == 0) return true;
+    if (pattern_matches(pattern, slot->name, 0)) return true;
     for (size_t i = 0; i < optimizer->listed.items.count; i++) {
         const StateItem *item = &optimizer->listed.items.items[i];
-        if (item->repeat && item->tensor == slot->parameter && fnmatch(pattern, item->name, 0) == 0)
+        if (item->repeat && item->tensor == slot->parameter &&
+            pattern_matches(pattern, item->name, 0))
             return true;
     }
     return false;

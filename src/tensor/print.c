@@ -1,4 +1,5 @@
 // A tensor as text, laid out as NumPy does.
+#include "core/plain_text.h"
 #include "tensor/tensor.h"
 #include "tensor/transfer.h"
 
@@ -71,9 +72,11 @@ static reel_status print(const Array *array, FILE *stream) {
     fprintf(stream, "%s %s on %s\n", reel_dtype_name(array->dtype), SHAPE_TEXT(&array->shape),
             reel_device_name(array_device(array)));
     if (array_count(array)) {
+        const locale_t before = enter_c_locale();
         print_axis(&printer, 0, 0);
         printer.stream = stream;
         print_axis(&printer, 0, 0);
+        uselocale(before);
         fputc('\n', stream);
     }
     array_release(&printer.values);

@@ -1,9 +1,9 @@
 #include "train/document.h"
 
+#include "core/plain_text.h"
 #include "io/file.h"
 
 #include <float.h>
-#include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,18 +12,17 @@
 
 enum { MAX_NAME_BYTES = 1 << 16 };
 
-static locale_t plain, unicode;
+static locale_t unicode;
 
-static void open_locales(void) {
-    plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+static void open_unicode(void) {
     unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
-// For this thread alone. It returns the locale to go back to.
-static locale_t enter(const locale_t *locale) {
+// As enter_c_locale().
+static locale_t enter_unicode(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_locales);
-    return uselocale(*locale);
+    pthread_once(&once, open_unicode);
+    return uselocale(unicode);
 }
 
 static void add_bytes(Document *document, const char *bytes, size_t count) {
@@ -36,12 +35,10 @@ static void add_bytes(Document *document, const char *bytes, size_t count) {
 
 void document_add(Document *document, const char *format, ...) {
     if (document->status) return;
-    const locale_t before = enter(&plain);
     va_list arguments;
     va_start(arguments, format);
     char *text = memory_format_list(format, arguments);
     va_end(arguments);
-    uselocale(before);
     if (text)
         add_bytes(document, text, strlen(text));
     else
@@ -50,7 +47,7 @@ void document_add(Document *document, const char *format, ...) {
 }
 
 void document_add_number(Document *document, double number) {
-    const locale_t before = enter(&plain);
+    const locale_t before = enter_c_locale();
     char text[32];
     for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, number);
@@ -61,7 +58,7 @@ void document_add_number(Document *document, double number) {
 }
 
 double document_read_number(const char *text, char **end) {
-    const locale_t before = enter(&plain);
+    const locale_t before = enter_c_locale();
     const double number = strtod(text, end);
     uselocale(before);
     return number;
@@ -124,7 +121,7 @@ reel_status name_new(const char *text, Name *name) {
     if (length > MAX_NAME_BYTES)
         return fail(REEL_ERROR_ARGUMENT, "a name has %zu bytes, and the limit is %d", length,
                     MAX_NAME_BYTES);
-    const locale_t before = enter(&unicode);
+    const locale_t before = enter_unicode();
     if (!unicode) return fail(REEL_ERROR_UNSUPPORTED, "names need the C library's locale C.UTF-8");
     Document document = {0};
     add_bytes(&document, "", 0);

@@ -30,7 +30,7 @@ void caps_impose(int64_t bytes) {
     reel_memory_trim();
     ASSERT_OK(reel_memory_set_limit(REEL_CPU, bytes));
     const rlim_t space = address_space() + (rlim_t)bytes + SPARE_BYTES;
-    lower_limit(RLIMIT_AS, ADDRESS_SANITIZER ? RLIM_INFINITY : space, &usual_space);
+    lower_limit(RLIMIT_AS, SANITIZED ? RLIM_INFINITY : space, &usual_space);
     lower_limit(RLIMIT_CPU, (rlim_t)(clock() / CLOCKS_PER_SEC + SECONDS), &usual_time);
 }
 

@@ -15,7 +15,7 @@ extern const Backend VARIANT(table);
 const Backend VARIANT(table) = {
     .alignment = 64,
     // Pages that are never touched cost nothing, and one large segment fragments least.
-    .segment_bytes = ADDRESS_SANITIZER ? 0 : (size_t)1 << 30,
+    .segment_bytes = SANITIZED ? 0 : (size_t)1 << 30,
     .reserve = cpu_reserve,
     .release = cpu_release,
     .upload = cpu_upload,

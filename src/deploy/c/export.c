@@ -1,6 +1,7 @@
 // reel_export_c(): tracing, calibrating, and checking a plan before it is written.
 #include "deploy/c/program.h"
 #include "deploy/trace.h"
+#include "io/ascii.h"
 #include "io/file.h"
 #include "tensor/tensor.h"
 #include "tensor/transfer.h"
@@ -9,7 +10,6 @@
 #include <math.h>
 #include <reel/export.h>
 #include <string.h>
-#include <strings.h>
 
 typedef struct {
     Graph graph;
@@ -199,7 +199,8 @@ static reel_status check_name(const char *name) {
         return fail(REEL_ERROR_ARGUMENT,
                     "the name must be a letter and then letters, digits or underscores, %d at most",
                     LONGEST);
-    if (strcasecmp(name, "run") == 0 || strncasecmp(name, "reel_", strlen("reel_")) == 0)
+    if (is_among(name, strlen(name), "run,", true) ||
+        is_among(name, strnlen(name, strlen("reel_")), "reel_,", true))
         return fail(REEL_ERROR_ARGUMENT,
                     "the name cannot be \"run\" or start with \"reel_\", as the "
                     "folder's other files do");
