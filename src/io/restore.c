@@ -1,6 +1,7 @@
 // The end of a load: the values go to their devices, and only then into place, by copies that need
 // no memory.
 #include "io/snapshot.h"
+#include "layers/in_use.h"
 #include "tensor/transfer.h"
 
 #include <string.h>
@@ -35,13 +36,24 @@ static reel_status commit(Snapshot *snapshot, const Value *value) {
     return REEL_OK;
 }
 
-reel_status snapshot_restore(Snapshot *snapshot) {
+static reel_status stage_and_commit(Snapshot *snapshot, Use *change) {
     for (size_t i = 0; i < snapshot->values.count; i++) {
         Value *value = &snapshot->values.items[i];
-        if (sets_tensor(value) && stage_on_device(snapshot, value)) return fail_at(value->path);
+        if (!sets_tensor(value)) continue;
+        if (stage_on_device(snapshot, value)) return fail_at(value->path);
+        TRY(use_add_tensor(change, value->item->tensor));
     }
+    TRY(use_begin_change(change));
     for (size_t i = 0; i < snapshot->values.count; i++)
         TRY(commit(snapshot, &snapshot->values.items[i]));
+    return REEL_OK;
+}
+
+reel_status snapshot_restore(Snapshot *snapshot) {
+    Use change = {0};
+    const reel_status status = stage_and_commit(snapshot, &change);
+    use_end(&change);
+    TRY(status);
     for (size_t i = 0; i < snapshot->entries.count; i++) {
         const Entry *entry = &snapshot->entries.items[i];
         if (entry->is_group) state_restored(entry->object);

@@ -1,5 +1,6 @@
 // Adding to a module, and rearranging it.
 #include "core/state.h"
+#include "layers/in_use.h"
 #include "layers/initialiser.h"
 #include "layers/tree.h"
 #include "tensor/transfer.h"
@@ -132,13 +133,15 @@ reel_status reel_module_add_value(reel_module handle, const char *name, reel_rol
 reel_module reel_named(const char *name, reel_module handle) {
     Module *module = module_acquire(handle);
     char *copy = module && !check_name(name) ? memory_copy_text(name) : NULL;
-    if (!copy) {
+    if (!copy || structure_lock(module)) {
+        memory_free(copy);
         const reel_module failed = module_publish(module, last_failure(), __func__);
         module_discard(handle);
         return failed;
     }
     memory_free(module->name);
     module->name = copy;
+    structure_unlock();
     object_release(module);
     return handle;
 }
@@ -151,11 +154,15 @@ static reel_status replace(Module *root, const char *path, reel_module handle) {
     Place place;
     TRY(tree_find(root, path, WANT_MODULE, &place));
     Module *child = acquire_child(place.owner, handle);
-    if (!child) return last_failure();
+    if (!child || structure_lock(place.owner)) {
+        object_release(child);
+        return last_failure();
+    }
     Module *old = place.child->module;
     object_claim(child);
     object_release(child);
     place.child->module = child;
+    structure_unlock();
     state_structure_changed();
     object_unclaim(old);
     return REEL_OK;
@@ -181,9 +188,11 @@ static reel_status tie(Module *root, const char *path, Tensor *parameter) {
         return fail(REEL_ERROR_SHAPE, "\"%s\" is %s, but the parameter to tie it to is %s", path,
                     SHAPE_TEXT(&old->array.shape), SHAPE_TEXT(&parameter->array.shape));
     if (parameter == old) return REEL_OK;
+    TRY(structure_lock(place.owner));
     object_claim(parameter);
     place.member->tensor = parameter;
     place.member->initialiser.tied = true;
+    structure_unlock();
     state_structure_changed();
     object_unclaim(old);
     return REEL_OK;

@@ -2,6 +2,7 @@
 
 #include "autograd/recompute.h"
 #include "core/memory.h"
+#include "layers/in_use.h"
 
 #include <string.h>
 
@@ -211,8 +212,11 @@ reel_status call_module(const char *function, Observer *observer, reel_tape tape
         tape, NULL, inputs, input_count, outputs, output_count, .observer = observer};
     call.entered = tape_enter(tape);
     if (call.entered) call.self = module_acquire(module);
+    Use use = {0};
+    if (call.self) use_begin_call(&use, call.self);
     const reel_status status =
         call.self ? copy_inputs_and_run(call, function) : fail_call(&call, function);
+    use_end(&use);
     object_release(call.self);
     tape_leave(call.entered);
     return status;

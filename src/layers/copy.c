@@ -1,6 +1,7 @@
 // Moving, casting and cloning a module.
 #include "core/map.h"
 #include "core/state.h"
+#include "layers/in_use.h"
 #include "layers/tree.h"
 #include "tensor/transfer.h"
 
@@ -25,15 +26,19 @@ static reel_status convert(Module *module, reel_device device, reel_dtype dtype)
         state_list_free(&list);
         return last_failure();
     }
+    Use change = {0};
     for (size_t i = 0; i < list.items.count && !status; i++) {
         const Array *old = &list.items.items[i].tensor->array;
         const bool moves = device != REEL_DEVICE_INVALID && device != array_device(old);
         const bool casts =
             dtype != REEL_DTYPE_INVALID && dtype != old->dtype && dtype_is_float(old->dtype);
-        if (!list.items.items[i].repeat && (moves || casts))
+        if (list.items.items[i].repeat || !(moves || casts)) continue;
+        status = use_add_tensor(&change, list.items.items[i].tensor);
+        if (!status)
             status = copy_array(old, moves ? device : array_device(old), casts ? dtype : old->dtype,
                                 &converted[i]);
     }
+    if (!status) status = use_begin_change(&change);
     for (size_t i = 0; i < list.items.count; i++) {
         Array *array = &list.items.items[i].tensor->array;
         if (!status && converted[i].storage) {
@@ -43,6 +48,7 @@ static reel_status convert(Module *module, reel_device device, reel_dtype dtype)
             array_release(&converted[i]);
         }
     }
+    use_end(&change);
     memory_free(converted);
     state_list_free(&list);
     return status;

@@ -4,6 +4,7 @@
 // that they are the same for every device, and go to their tensor a piece at a time.
 #include "core/memory.h"
 #include "core/random.h"
+#include "layers/in_use.h"
 #include "layers/initialiser.h"
 #include "layers/tree.h"
 #include "tensor/transfer.h"
@@ -26,6 +27,7 @@ typedef struct {
     VECTOR(Task) tasks;
     Map places; // from a tensor's address to its task's place
     int64_t largest, largest_whole;
+    Use change;
     Context cpu;
     Array drawn, converted; // room for a piece in float64, and in any dtype
     Array whole;            // room in float64 for a tensor whose elements depend on each other
@@ -74,6 +76,7 @@ static reel_status plan_members(Module *module, const Path *path, void *job) {
             if (earlier->initialiser.tied && !task.initialiser.tied) *earlier = task;
             continue;
         }
+        TRY(use_add_tensor(&plan->change, member->tensor));
         TRY(VECTOR_RESERVE(plan->tasks, 1));
         TRY(map_put(&plan->places, (uintptr_t)member->tensor, (int64_t)plan->tasks.count));
         VECTOR_PUSH(plan->tasks, task);
@@ -193,6 +196,7 @@ static reel_status initialise(Plan *plan, Module *module) {
         plan->cpu.threads = thread_pool_new(threads_available());
         if (!plan->cpu.threads) return last_failure();
     }
+    TRY(use_begin_change(&plan->change));
     for (int norms = 0; norms < 2; norms++) { // those come after what they measure
         for (size_t i = 0; i < plan->tasks.count; i++) {
             const Task *task = &plan->tasks.items[i];
@@ -205,6 +209,7 @@ static reel_status initialise(Plan *plan, Module *module) {
 
 static reel_status run_plan(Plan plan, Module *module) {
     const reel_status status = initialise(&plan, module);
+    use_end(&plan.change);
     array_release(&plan.drawn);
     array_release(&plan.converted);
     array_release(&plan.whole);

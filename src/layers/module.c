@@ -2,6 +2,7 @@
 
 #include "core/random.h"
 #include "core/state.h"
+#include "layers/in_use.h"
 #include "layers/tree.h"
 
 #include <string.h>
@@ -197,25 +198,31 @@ static void *new_entry(const Module *module, NameIndex *index, const char *name,
 }
 
 reel_status module_append_child(Module *module, const char *name, Module *child) {
+    TRY(structure_lock(module));
     Child *last = module->child_index.last;
     Child *added = new_entry(module, &module->child_index, name, offsetof(Child, name));
-    if (!added) return last_failure();
-    added->module = child;
-    *(last ? &last->next : &module->children) = added;
-    object_claim(child);
-    state_structure_changed();
-    return REEL_OK;
+    if (added) {
+        added->module = child;
+        object_claim(child);
+        *(last ? &last->next : &module->children) = added;
+        state_structure_changed();
+    }
+    structure_unlock();
+    return added ? REEL_OK : last_failure();
 }
 
 reel_status module_append_member(Module *module, const char *name, Tensor *tensor,
                                  Initialiser initialiser) {
+    TRY(structure_lock(module));
     Member *last = module->member_index.last;
     Member *added = new_entry(module, &module->member_index, name, offsetof(Member, name));
-    if (!added) return last_failure();
-    added->tensor = tensor;
-    added->initialiser = initialiser;
-    object_claim(tensor);
-    *(last ? &last->next : &module->members) = added;
-    state_structure_changed();
-    return REEL_OK;
+    if (added) {
+        added->tensor = tensor;
+        added->initialiser = initialiser;
+        object_claim(tensor);
+        *(last ? &last->next : &module->members) = added;
+        state_structure_changed();
+    }
+    structure_unlock();
+    return added ? REEL_OK : last_failure();
 }

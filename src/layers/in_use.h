@@ -1,0 +1,36 @@
+// Keeps a change to a model apart from the calls that other threads are making to it. The change is
+// refused if such a call is running, and a call that comes during the change waits for its end. A
+// callback may still change the model that its own thread is running.
+#ifndef LAYERS_IN_USE_H
+#define LAYERS_IN_USE_H
+
+#include "core/map.h"
+#include "layers/module.h"
+
+#include <pthread.h>
+
+// A call, or a change of tensors. It starts zeroed, and stays in place until use_end().
+typedef struct Use {
+    struct Use *next;
+    pthread_t thread;
+    bool begun;
+    Module *running;
+    Map tensors; // by address
+} Use;
+
+void use_begin_call(Use *use, Module *module);
+
+// Name each tensor whose array or elements will change, and then begin. No callback may run before
+// the end.
+reel_status use_add_tensor(Use *use, const Tensor *tensor);
+reel_status use_begin_change(Use *use);
+
+// Also for one that has not begun.
+void use_end(Use *use);
+
+// Around a brief change to a module's own name, children or members. After a failure there is
+// nothing to unlock.
+reel_status structure_lock(const Module *module);
+void structure_unlock(void);
+
+#endif
