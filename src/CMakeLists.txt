@@ -51,6 +51,8 @@ add_library(reel::reel ALIAS reel)
 set_target_properties(reel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_include_directories(reel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(reel PRIVATE reel_dependencies)
+# Pools, and threads that end, run the library's code after a dlclose.
+target_link_options(reel PRIVATE LINKER:-z,nodelete)
 if(NOT REEL_SANITIZE)
   target_link_options(reel PRIVATE LINKER:-z,defs)
 endif()
