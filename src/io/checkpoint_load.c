@@ -136,19 +136,14 @@ static reel_status read_entry(Load *load, const Entry *entry) {
     return note_unexpected(load, entry);
 }
 
-static reel_status read_entries(void *user) {
-    Load *load = user;
-    for (size_t i = 0; i < load->snapshot.entries.count; i++)
-        TRY(read_entry(load, &load->snapshot.entries.items[i]));
-    return REEL_OK;
-}
-
 static reel_status read_file(Load *load, const char *path) {
     load->archive =
         archive_open(path, (OpenOptions){.checkpoint = true, .unsealed = load->config.unsealed});
     load->used = load->archive ? ALLOCATE(bool, load->archive->listing.count) : NULL;
     if (!load->used) return last_failure();
-    TRY(hdf5_reader_hold(load->archive->hdf5, read_entries, load));
+    for (size_t i = 0; i < load->snapshot.entries.count; i++)
+        TRY(read_entry(load, &load->snapshot.entries.items[i]));
+    TRY(hdf5_reader_confirm(load->archive->hdf5));
     if (!load->misfits.count) return REEL_OK;
     return fail(REEL_ERROR_MISMATCH, "the file does not fit, and nothing was loaded:%s",
                 load->misfits.items);

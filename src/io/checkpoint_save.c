@@ -69,6 +69,7 @@ reel_status reel_checkpoint_reseal(const char *from, const char *to) {
     reel_status status = archive ? REEL_OK : last_failure();
     for (size_t i = 0; archive && i < archive->listing.count && !status; i++)
         status = add_item(&records, archive, &archive->listing.items[i]);
+    if (!status) status = hdf5_reader_confirm(archive->hdf5);
     const char *place = status ? from : to;
     if (!status) status = hdf5_save(to, &records, true);
     records_free(&records);

@@ -5,7 +5,7 @@
 #include "core/memory.h"
 #include "tensor/types.h"
 
-// The limits on files that Reel did not seal.
+// The limits on a file, which Reel also keeps to in writing one.
 enum { MAX_ITEMS = 250000, MAX_LISTING_BYTES = 100000000, MAX_TEXT_BYTES = 1 << 30 };
 
 enum { MAX_COMPRESSION = 1100 }; // a little over what gzip can reach

@@ -19,9 +19,6 @@ enum {
     ENTRY_TEXT,
     ENTRY_HANDLE, // stands for the kind of its id
     ENTRY_AVERAGE,
-    ENTRY_METRICS,
-    ENTRY_LOG,
-    ENTRY_PROGRESS,
     ENTRY_END
 };
 
@@ -40,9 +37,6 @@ static const struct {
     [ENTRY_REAL] = {"real", .type = STATE_REAL},
     [ENTRY_TEXT] = {"text", .type = STATE_TEXT},
     [ENTRY_AVERAGE] = {"average", KIND_AVERAGE},
-    [ENTRY_METRICS] = {"metrics", KIND_METRICS},
-    [ENTRY_LOG] = {"log", KIND_LOG},
-    [ENTRY_PROGRESS] = {"progress", KIND_PROGRESS},
 };
 
 reel_entry reel_module_entry(const char *name, reel_module module) {

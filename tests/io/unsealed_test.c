@@ -1,11 +1,13 @@
-// HDF5 files that Reel did not seal, and the process that parses them.
+// HDF5 files that Reel did not seal, and the process that parses every file.
 #include "io/archive.h"
 #include "io/foreign.h"
 #include "io/hdf5/protocol.h"
+#include "programs/program.h"
 #include "support/values.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -168,7 +170,7 @@ END_TEST
 
 // A stand-in for the helper, which runs a shell command.
 static void use_helper(const char *command) {
-    char script[128];
+    char script[2 * PATH_MAX];
     write_bytes("helper", script,
                 (size_t)snprintf(script, sizeof script, "#!/bin/sh\n%s\n", command));
     chmod("helper", S_IRWXU);
@@ -189,6 +191,42 @@ START_TEST(a_helper_that_dies_is_an_error) {
     ASSERT_FAILS(read_x(), REEL_ERROR_FORMAT, "HDF5 crashed");
     remove("helper");
     ASSERT_FAILS(read_x(), REEL_ERROR_IO, "cannot start");
+}
+END_TEST
+
+// Each new file is sound, and has the same length.
+START_TEST(a_file_written_over_after_its_seal_was_checked_is_refused) {
+    int64_t x = 2;
+    const reel_entry entry = reel_int_entry("x", &x);
+    ASSERT_OK(reel_checkpoint_save("new.h5", &entry, 1));
+    x = 1;
+    ASSERT_OK(reel_checkpoint_save("in.h5", &entry, 1));
+
+    // The helper is started after the check, and first does the writing.
+    char command[PATH_MAX + 64];
+    snprintf(command, sizeof command, "%s new.h5 in.h5; exec '%s/../libexec/reel-hdf5-reader'",
+             _i ? "mv" : "cp", programs_folder());
+    use_helper(command);
+    x = 0;
+    ASSERT_FAILS(reel_checkpoint_load("in.h5", &entry, 1, NULL), _i ? REEL_OK : REEL_ERROR_IO,
+                 _i ? "" : "the file changed while it was being read");
+    ck_assert_int_eq(x, _i ? 1 : 0); // a save renames, and a load under way keeps the old file
+}
+END_TEST
+
+START_TEST(an_open_checkpoint_notices_an_edit) {
+    const reel_entry entry = reel_int_entry("x", &(int64_t){1});
+    ASSERT_OK(reel_checkpoint_save("in.h5", &entry, 1));
+    const reel_archive archive = reel_archive_open("in.h5", NULL);
+    struct stat opened, now;
+    const int file = open("in.h5", O_WRONLY);
+    ck_assert_int_eq(fstat(file, &opened), 0);
+    do { // until the file system's clock has moved
+        ck_assert(pwrite(file, "?", 1, 100) == 1 && !fstat(file, &now));
+    } while (memcmp(&now.st_ctim, &opened.st_ctim, sizeof now.st_ctim) == 0);
+    close(file);
+    ASSERT_FAILS(reel_check(reel_archive_tensor(archive, "x")), REEL_ERROR_IO, "the file changed");
+    reel_archive_free(archive);
 }
 END_TEST
 
@@ -239,5 +277,7 @@ TESTS {
     tcase_add_test(tests, the_hosts_pipes_are_not_held_open);
     tcase_add_test(tests, a_forked_host_gets_a_helper_of_its_own);
     tcase_add_test(tests, a_helper_that_dies_is_an_error);
+    tcase_add_loop_test(tests, a_file_written_over_after_its_seal_was_checked_is_refused, 0, 2);
+    tcase_add_test(tests, an_open_checkpoint_notices_an_edit);
     tcase_add_test(tests, nothing_that_a_helper_says_is_believed);
 }

@@ -1,7 +1,5 @@
 #include "io/hdf5/client.h"
 
-#include "io/hdf5/protocol.h"
-
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -126,7 +124,7 @@ reel_status client_visit(Client *client, ItemVisitor visit, void *user) {
 
 static reel_status get_rows(Client *client, const Item *item, int64_t first, int64_t rows,
                             char *data) {
-    TRY(ask(client, &(Request){*item, first, rows, strlen(item->name)}));
+    TRY(ask(client, &(Request){*item, first, rows, strlen(item->name), !client->skip_checksums}));
     for (size_t left = (size_t)rows * form_row_bytes(&item->form); left;) {
         Reply reply;
         TRY(get_reply(client, &reply));

@@ -3,12 +3,13 @@
 #define IO_HDF5_CLIENT_H
 
 #include "io/hdf5/helper.h"
-#include "io/hdf5/read.h"
+#include "io/hdf5/protocol.h"
 
 typedef struct {
     int file;
     size_t file_bytes;
     Helper helper; // started when it is needed, and stopped after any failure
+    bool skip_checksums;
 } Client;
 
 // As hdf5_visit() and hdf5_read_rows().

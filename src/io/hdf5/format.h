@@ -21,7 +21,7 @@ static inline bool starts_as_sealed(const void *start, size_t bytes) {
 }
 
 typedef struct {
-    bool checkpoint; // nothing else will do, and one whose seal holds is trusted in this process
+    bool checkpoint; // nothing else will do; the caller ends with hdf5_reader_confirm()
     bool unsealed;   // accept a checkpoint whose seal does not hold
 } OpenOptions;
 
@@ -37,8 +37,9 @@ void hdf5_reader_close(Hdf5Reader *reader); // takes NULL
 reel_status hdf5_reader_read(Hdf5Reader *reader, const Item *item, int64_t first, int64_t rows,
                              void *data);
 
-// Calls `work`. A file opened with the option `checkpoint` is read only there, and by that thread.
-reel_status hdf5_reader_hold(Hdf5Reader *reader, reel_status (*work)(void *user), void *user);
+// Fails unless a file whose seal held still has the same bytes. A read finds that out too, but goes
+// by the file's times, which may be coarse. No other thread may be reading.
+reel_status hdf5_reader_confirm(Hdf5Reader *reader);
 
 // Ends the reader's child process, which the next read starts again. It takes NULL.
 void hdf5_reader_rest(Hdf5Reader *reader);

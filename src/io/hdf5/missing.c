@@ -16,9 +16,9 @@ reel_status hdf5_reader_read(Hdf5Reader *reader, const Item *item, int64_t first
     return fail_missing_part("REEL_HDF5", "reading HDF5");
 }
 
-reel_status hdf5_reader_hold(Hdf5Reader *reader, reel_status (*work)(void *user), void *user) {
+reel_status hdf5_reader_confirm(Hdf5Reader *reader) {
     (void)reader;
-    return work(user);
+    return REEL_OK;
 }
 
 void hdf5_reader_rest(Hdf5Reader *reader) {

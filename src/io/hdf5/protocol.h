@@ -9,11 +9,13 @@
 // The helper's descriptors. Its standard error is the file too, so whatever it prints goes nowhere.
 enum { HELPER_SOCKET = 0, HELPER_FILE = 1 };
 
+typedef reel_status (*ItemVisitor)(const char *name, const Item *item, void *user);
+
 // With no rows it asks for the listing. Otherwise the item's name follows.
 typedef struct {
     Item item;
     int64_t first, rows;
-    uint64_t name_bytes;
+    uint64_t name_bytes, verify;
 } Request;
 
 typedef enum {

@@ -7,6 +7,7 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 // Numbers are little-endian. Every format version keeps these fields.
@@ -19,16 +20,13 @@ typedef struct {
 } Seal;
 REEL_FIXED_SIZE(Seal, SEAL_BYTES);
 
-static uint64_t hash_of(const void *file, size_t bytes) {
-    const size_t start = offsetof(Seal, length);
-    return XXH3_64bits((const char *)file + start, bytes - start);
-}
+enum { HASHED_FROM = offsetof(Seal, length), PIECE_BYTES = 1 << 16 };
 
 void seal_write(void *file, size_t bytes, uint64_t version) {
     Seal *seal = file;
     *seal = (Seal){.length = htole64(bytes), .version = htole64(version)};
     memcpy(seal->magic, SEAL_MAGIC, sizeof seal->magic);
-    seal->hash = htole64(hash_of(file, bytes));
+    seal->hash = htole64(XXH3_64bits(&((char *)file)[HASHED_FROM], bytes - HASHED_FROM));
 }
 
 // What the first bytes alone tell, so that a huge file of another kind is never read.
@@ -57,13 +55,6 @@ static reel_status check_version(const Seal *seal) {
                 version, reel_version(), CHECKPOINT_VERSION);
 }
 
-static reel_status check_whole(const Seal *seal, size_t bytes) {
-    if (le64toh(seal->hash) == hash_of(seal, bytes)) return check_version(seal);
-    return fail(
-        REEL_ERROR_FORMAT,
-        "the file does not match its seal: it was edited or damaged since it was saved" IF_EDITED);
-}
-
 static reel_status read_start(int descriptor, size_t bytes, Seal *start) {
     *start = (Seal){0};
     return file_read_at(descriptor, 0, start, bytes < SEAL_BYTES ? bytes : SEAL_BYTES);
@@ -82,18 +73,53 @@ reel_status seal_check_version(int descriptor, size_t bytes) {
     return bytes > SEAL_BYTES ? check_version(&start) : check_start(&start, bytes);
 }
 
-reel_status seal_read_file(int descriptor, size_t bytes, void **file) {
+static reel_status hash_file(int descriptor, size_t bytes, uint64_t *hash) {
+    char *piece = ALLOCATE(char, PIECE_BYTES);
+    if (!piece) return REEL_ERROR_MEMORY;
+    XXH3_state_t *state = XXH3_createState();
+    reel_status status =
+        XXH3_64bits_reset(state) ? fail(REEL_ERROR_MEMORY, "out of memory") : REEL_OK;
+    for (size_t at = HASHED_FROM; at < bytes && !status; at += PIECE_BYTES) {
+        const size_t count = bytes - at < PIECE_BYTES ? bytes - at : PIECE_BYTES;
+        status = file_read_at(descriptor, at, piece, count);
+        XXH3_64bits_update(state, piece, count);
+    }
+    if (!status) *hash = XXH3_64bits_digest(state);
+    XXH3_freeState(state);
+    memory_free(piece);
+    return status;
+}
+
+// The time comes first, so that a write during the reading leaves it out of date.
+static reel_status examine(int descriptor, size_t bytes, Sealed *now) {
+    struct stat facts;
+    if (fstat(descriptor, &facts)) return fail_system("examine the file");
+    now->changed = facts.st_ctim;
+    return hash_file(descriptor, bytes, &now->hash);
+}
+
+reel_status seal_check(int descriptor, size_t bytes, Sealed *sealed) {
     Seal start;
     TRY(read_start(descriptor, bytes, &start));
     TRY(check_start(&start, bytes));
-    Seal *seal = memory_allocate(bytes, 1);
-    if (!seal) return REEL_ERROR_MEMORY;
-    *seal = start;
-    reel_status status = file_read_at(descriptor, SEAL_BYTES, seal + 1, bytes - SEAL_BYTES);
-    if (!status) status = check_whole(seal, bytes);
-    if (status)
-        memory_free(seal);
-    else
-        *file = seal;
-    return status;
+    TRY(examine(descriptor, bytes, sealed));
+    if (le64toh(start.hash) == sealed->hash) return check_version(&start);
+    return fail(
+        REEL_ERROR_FORMAT,
+        "the file does not match its seal: it was edited or damaged since it was saved" IF_EDITED);
+}
+
+reel_status seal_confirm(int descriptor, size_t bytes, Sealed *sealed) {
+    Sealed now = {0};
+    TRY(examine(descriptor, bytes, &now));
+    if (now.hash != sealed->hash)
+        return fail(REEL_ERROR_IO, "the file changed while it was being read");
+    *sealed = now;
+    return REEL_OK;
+}
+
+bool seal_is_in_doubt(int descriptor, const Sealed *sealed) {
+    struct stat facts;
+    return fstat(descriptor, &facts) || facts.st_ctim.tv_sec != sealed->changed.tv_sec ||
+           facts.st_ctim.tv_nsec != sealed->changed.tv_nsec;
 }

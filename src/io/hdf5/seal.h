@@ -1,10 +1,11 @@
-// The seal in a checkpoint's first bytes, which HDF5 skips as a user block. HDF5 can crash on a
-// damaged file, so in this process it is shown only bytes whose seal holds. docs/checkpoints.md has
-// the layout.
+// The seal in a checkpoint's first bytes, which HDF5 skips as a user block. It catches the damage
+// that HDF5's own checksums miss. docs/checkpoints.md has the layout.
 #ifndef IO_HDF5_SEAL_H
 #define IO_HDF5_SEAL_H
 
 #include "core/error.h"
+
+#include <time.h>
 
 enum { SEAL_BYTES = 512, CHECKPOINT_VERSION = 1 };
 
@@ -16,8 +17,20 @@ enum { SEAL_BYTES = 512, CHECKPOINT_VERSION = 1 };
 // Fills in the first SEAL_BYTES of a whole file.
 void seal_write(void *file, size_t bytes, uint64_t version);
 
-// Reads a whole file, if its seal holds and its version is known. Free it with memory_free().
-reel_status seal_read_file(int descriptor, size_t bytes, void **file);
+// A file as it was when its seal held.
+typedef struct {
+    uint64_t hash;
+    struct timespec changed;
+} Sealed;
+
+// Reads all of a file, and fails unless its seal holds and its version is known.
+reel_status seal_check(int descriptor, size_t bytes, Sealed *sealed);
+
+// Reads it all again, and fails unless it is still the same.
+reel_status seal_confirm(int descriptor, size_t bytes, Sealed *sealed);
+
+// Whether the file system shows any change since the latest of those, be it only a new name.
+bool seal_is_in_doubt(int descriptor, const Sealed *sealed);
 
 // Whether the file starts with a seal, sound or not.
 reel_status seal_find(int descriptor, size_t bytes, bool *found);

@@ -52,20 +52,36 @@ static size_t bound_of(const char *path, const Form *form) {
     return bound + chunks.count * (chunks.bytes + CHUNK_BOUND);
 }
 
+typedef struct {
+    const Records *records;
+    bool checkpoint;
+    size_t names, name_bytes; // so far
+} Contents;
+
+// A file that could not be read back is not written.
+static reel_status count_name(Contents *contents, const char *name) {
+    contents->name_bytes += strlen(name);
+    if (++contents->names <= MAX_ITEMS && contents->name_bytes <= MAX_LISTING_BYTES) return REEL_OK;
+    return fail(REEL_ERROR_ARGUMENT, "a file may have %d names, of %d bytes in all", MAX_ITEMS,
+                MAX_LISTING_BYTES);
+}
+
 // Makes the groups in the first `length` bytes of `path` that do not exist yet.
 // HDF5 can make the groups on a path by itself, but then stamps them with the time.
-static reel_status write_groups(hid_t file, const char *path, size_t length) {
+static reel_status write_groups(hid_t file, Contents *contents, const char *path, size_t length) {
     if (!length) return REEL_OK;
     char *group = memory_format("%.*s", (int)length, path);
     if (!group) return REEL_ERROR_MEMORY;
     const char *slash = strrchr(group, '/');
-    reel_status status = slash ? write_groups(file, group, (size_t)(slash - group)) : REEL_OK;
+    reel_status status =
+        slash ? write_groups(file, contents, group, (size_t)(slash - group)) : REEL_OK;
     if (!status && H5Lexists(file, group, H5P_DEFAULT) <= 0) {
         const hid_t creation = H5Pcreate(H5P_GROUP_CREATE);
         const hid_t made = H5Pset_obj_track_times(creation, false) >= 0
                                ? H5Gcreate2(file, group, H5P_DEFAULT, creation, H5P_DEFAULT)
                                : H5I_INVALID_HID;
         status = hdf5_check(made, "create a group");
+        if (!status) status = count_name(contents, group);
         hdf5_close(made);
         hdf5_close(creation);
     }
@@ -118,11 +134,6 @@ static reel_status write_attribute(hid_t file, const char *path, const char *nam
     return status;
 }
 
-typedef struct {
-    const Records *records;
-    bool checkpoint;
-} Contents;
-
 static reel_status write_value(hid_t file, const FileRecord *record) {
     if (!record->array.storage)
         return write_dataset(file, record->name, &record->form, record->data);
@@ -134,10 +145,11 @@ static reel_status write_value(hid_t file, const FileRecord *record) {
     return status;
 }
 
-static reel_status write_record(hid_t file, const FileRecord *record) {
+static reel_status write_record(hid_t file, Contents *contents, const FileRecord *record) {
     const char *name = record->name;
     const char *end = record->is_group ? strchr(name, '\0') : strrchr(name, '/');
-    if (end) TRY(write_groups(file, name, (size_t)(end - name)));
+    if (end) TRY(write_groups(file, contents, name, (size_t)(end - name)));
+    if (!record->is_group) TRY(count_name(contents, name));
     if (record->same_as) return write_link(file, name, record->same_as);
     if (!record->is_group) TRY(write_value(file, record));
     if (!record->kind || !*record->kind) return REEL_OK;
@@ -146,14 +158,16 @@ static reel_status write_record(hid_t file, const FileRecord *record) {
 }
 
 static reel_status write_contents(hid_t file, void *user) {
-    const Contents *contents = user;
+    Contents *contents = user;
     // The seal has the version too, but HDF5's tools do not show that.
-    if (contents->checkpoint)
+    if (contents->checkpoint) {
+        TRY(count_name(contents, ""));
         TRY(write_attribute(file, "/", VERSION_ATTRIBUTE, &(Form){REEL_INT64},
                             &(int64_t){CHECKPOINT_VERSION}));
+    }
     for (size_t i = 0; i < contents->records->count; i++) {
         const FileRecord *record = &contents->records->items[i];
-        if (write_record(file, record)) return fail_at(record->name);
+        if (write_record(file, contents, record)) return fail_at(record->name);
     }
     return REEL_OK;
 }

@@ -1,8 +1,8 @@
 // reel-hdf5-reader, the helper program in which HDF5 parses a file that may crash it or send it
 // round in circles. It can open no file, and each piece of work has limited time and memory.
 #include "core/checked.h"
+#include "io/hdf5/program/read.h"
 #include "io/hdf5/protocol.h"
-#include "io/hdf5/read.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -73,15 +73,17 @@ static reel_status send_listing(hid_t file) {
     return REEL_OK;
 }
 
-static reel_status send_rows(hid_t file, const Item *item, int64_t first, int64_t end) {
+static reel_status send_rows(hid_t file, const Request *request) {
+    const Item *item = &request->item;
+    const int64_t end = request->first + request->rows;
     const size_t row_bytes = form_row_bytes(&item->form);
     const int64_t slab = min64(item->slab_rows, form_rows(&item->form));
-    for (int64_t rows; first < end; first += rows) {
+    for (int64_t first = request->first, rows; first < end; first += rows) {
         set_limits(slab * (int64_t)row_bytes);
         rows = min64(slab - first % slab, end - first);
         void *data = memory_allocate((size_t)rows, row_bytes);
         if (!data) return REEL_ERROR_MEMORY;
-        TRY(hdf5_read_rows(file, item, first, rows, true, data));
+        TRY(hdf5_read_rows(file, item, first, rows, request->verify, data));
         reply(REPLY_DATA, (size_t)rows * row_bytes);
         put(data, (size_t)rows * row_bytes);
         memory_free(data);
@@ -98,9 +100,7 @@ static reel_status serve(hid_t file, void *user) {
         request.item.name = ALLOCATE(char, request.name_bytes + 1);
         if (!request.item.name) return REEL_ERROR_MEMORY;
         get(request.item.name, request.name_bytes);
-        TRY(request.rows
-                ? send_rows(file, &request.item, request.first, request.first + request.rows)
-                : send_listing(file));
+        TRY(request.rows ? send_rows(file, &request) : send_listing(file));
         memory_free(request.item.name);
     }
 }

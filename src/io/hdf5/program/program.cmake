@@ -1,7 +1,7 @@
-# The helper program that parses foreign HDF5 files. The library carries its bytes, so there is
+# The helper program that parses HDF5 files. The library carries its bytes, so there is
 # nothing to install or to find, however the library is linked and wherever it is moved.
 file(GLOB core CONFIGURE_DEPENDS core/*.c)
-add_executable(reel-hdf5-reader io/hdf5/program/main.c io/hdf5/protocol.c io/hdf5/read.c
+add_executable(reel-hdf5-reader io/hdf5/program/main.c io/hdf5/program/read.c io/hdf5/protocol.c
                io/hdf5/session.c io/hdf5/types.c io/item.c tensor/types.c ${core})
 target_include_directories(reel-hdf5-reader PRIVATE ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(reel-hdf5-reader PRIVATE PkgConfig::REEL_HDF5 Threads::Threads m)

@@ -1,4 +1,4 @@
-#include "io/hdf5/read.h"
+#include "io/hdf5/program/read.h"
 
 #include "core/checked.h"
 
