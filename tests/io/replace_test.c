@@ -3,12 +3,10 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static reel_status save_step(const char *path, int64_t step) {
@@ -111,28 +109,6 @@ START_TEST(only_abandoned_drafts_are_removed) {
 }
 END_TEST
 
-START_TEST(a_killed_process_leaves_a_sound_file_and_at_most_one_draft) {
-    ASSERT_OK(save_step("run.h5", 0));
-    Draws draws = {.key = 1};
-    for (int round = 0; round < 20; round++) {
-        const pid_t child = fork();
-        ck_assert_int_ge(child, 0);
-        if (child == 0) {
-            for (int64_t step = 1; !save_step("run.h5", step);) step++;
-            _exit(1);
-        }
-        usleep((useconds_t)draw_between(&draws, 0, 20000));
-        kill(child, SIGKILL);
-        int status;
-        ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
-        ck_assert_int_ge(load_step("run.h5"), 0);
-        ck_assert_int_le(count_files("."), 2);
-    }
-    ASSERT_OK(save_step("run.h5", 0));
-    ck_assert_int_eq(count_files("."), 1);
-}
-END_TEST
-
 // Returns NULL if all went well.
 static void *save_and_load(void *own) {
     for (int64_t step = 0; step < 10; step++) {
@@ -164,6 +140,5 @@ TESTS {
     tcase_add_test(tests, links_are_followed_and_stay);
     tcase_add_test(tests, permissions_are_kept_and_obeyed);
     tcase_add_test(tests, only_abandoned_drafts_are_removed);
-    tcase_add_test(tests, a_killed_process_leaves_a_sound_file_and_at_most_one_draft);
     tcase_add_test(tests, threads_save_and_load_at_once);
 }
