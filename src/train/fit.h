@@ -22,7 +22,7 @@ typedef struct {
     reel_progress progress;
 } Fit;
 
-// Checks that every file can be written, resumes if it should, and opens the log.
+// Checks that every file can be written, and resumes if it should.
 reel_status fit_open_files(Fit *fit);
 
 // Saves the checkpoint, if there is one and it is out of date.

@@ -16,6 +16,14 @@ static const char *const columns[] = {
     "epoch", "step", "rate", "loss", "accuracy", "validation_loss", "validation_accuracy"};
 enum { FIRST_DRAWN = 3 };
 
+// An earlier run's log stays until this run has a row or a checkpoint to show.
+static reel_status open_log(Fit *fit, const reel_logger_config *from) {
+    const reel_fit_config *config = &fit->config;
+    if (!reel_is_none(fit->log) || (!config->log && !config->curves)) return REEL_OK;
+    fit->log = reel_logger_new(config->log, columns, REEL_COUNT(columns), from);
+    return reel_check(fit->log);
+}
+
 // ---- Checkpoints
 
 // Everything that the rest of the run depends on. One list serves for loading and for saving.
@@ -54,6 +62,7 @@ static reel_status transfer(Fit *fit, const char *path, bool load) {
 }
 
 reel_status fit_save(Fit *fit) {
+    TRY(open_log(fit, NULL));
     if (fit->config.checkpoint && !fit->saved) TRY(transfer(fit, fit->config.checkpoint, false));
     fit->saved = true;
     return REEL_OK;
@@ -127,10 +136,8 @@ reel_status fit_open_files(Fit *fit) {
     const reel_fit_config *config = &fit->config;
     TRY(check_files(config));
     if (config->checkpoint) TRY(open_checkpoint(fit));
-    if (!config->log && !config->curves) return REEL_OK;
-    const reel_logger_config from = {.position = (double)fit->report.epoch, .resume = fit->saved};
-    fit->log = reel_logger_new(config->log, columns, REEL_COUNT(columns), &from);
-    return reel_check(fit->log);
+    const reel_logger_config from = {.position = (double)fit->report.epoch, .resume = true};
+    return fit->saved ? open_log(fit, &from) : REEL_OK;
 }
 
 // ---- After an epoch
@@ -161,6 +168,7 @@ reel_status fit_record_epoch(Fit *fit, double rate) {
         (double)report->epoch,      (double)report->step,   rate,
         report->train.loss,         report->train.accuracy, report->validation.loss,
         report->validation.accuracy};
+    TRY(open_log(fit, NULL));
     if (!reel_is_none(fit->log)) TRY(reel_logger_add(fit->log, row, REEL_COUNT(row)));
     if (!config->curves) return REEL_OK;
     return reel_logger_write_svg(fit->log, config->curves, columns + FIRST_DRAWN,

@@ -291,6 +291,28 @@ START_TEST(mistakes_are_found_before_training) {
 }
 END_TEST
 
+// The samples of training, or of validation, have the wrong size.
+START_TEST(a_run_that_fails_with_nothing_to_show_leaves_the_old_files) {
+    const Run run = linear_run(pictures(0), BATCH);
+    const reel_loader wrong = loader_of(counting_dataset(2, (int64_t[]){0, 1}), 2, false);
+    reel_fit_config config = {.checkpoint = "run.h5", .log = "log.csv", .curves = "curves.svg"};
+    const char *const paths[] = {config.checkpoint, config.log, config.curves};
+    for (size_t i = 0; i < REEL_COUNT(paths); i++) write_bytes(paths[i], "earlier", 7);
+    config.validation = _i ? wrong : run.validation;
+    ck_assert(reel_fit(run.model, run.sgd, _i ? run.train : wrong, &config, NULL));
+    for (size_t i = 0; i < REEL_COUNT(paths); i++)
+        ck_assert_int_eq(count_in_file(paths[i], "earlier"), 1);
+
+    // A checkpoint from before the first row must not be left with that log either.
+    ASSERT_OK(reel_loader_seek(run.train, 0));
+    config.max_steps = 1;
+    ASSERT_OK(fit(run, config, NULL));
+    ck_assert(!count_in_file("log.csv", "earlier") && count_in_file("log.csv", "\n") == 1);
+    reel_loader_free(wrong);
+    free_run(run);
+}
+END_TEST
+
 START_TEST(any_allocation_can_fail) {
     const Run run = linear_run(pictures(0), SAMPLES);
     const reel_loader validation = loader_of(pictures(0), SAMPLES, false);
@@ -319,5 +341,6 @@ TESTS {
     tcase_add_loop_test(tests, it_stops_early_and_keeps_the_best, 0, 2);
     tcase_add_loop_test(tests, other_tasks_need_a_loss_of_their_own, 0, 2);
     tcase_add_test(tests, mistakes_are_found_before_training);
+    tcase_add_loop_test(tests, a_run_that_fails_with_nothing_to_show_leaves_the_old_files, 0, 2);
     tcase_add_test(tests, any_allocation_can_fail);
 }
