@@ -1,5 +1,5 @@
 // Squeezes MNIST-like images through a short code and back, and draws what comes out.
-#include "common/command.h"
+#include "common/checkpoint.h"
 #include "common/images.h"
 
 #include <inttypes.h>
@@ -39,13 +39,11 @@ static reel_module autoencoder(const Images *images, int64_t code) {
     // clang-format on
 }
 
-static void train_epoch(reel_module model, reel_optimizer adam, reel_loader loader,
-                        reel_tape tape) {
-    for (reel_batch batch; reel_loader_next(loader, tape, &batch); reel_tape_reset(tape)) {
-        const reel_tensor logits = reel_forward(tape, model, batch.input);
-        must(reel_backward(tape, reel_bce_with_logits(tape, logits, batch.input, NULL)));
-        must(reel_optimizer_step(adam, tape));
-    }
+static void learn(reel_module model, reel_optimizer adam, reel_tape tape, reel_tensor images) {
+    const reel_tensor logits = reel_forward(tape, model, images);
+    must(reel_backward(tape, reel_bce_with_logits(tape, logits, images, NULL)));
+    must(reel_optimizer_step(adam, tape));
+    must(reel_tape_reset(tape));
 }
 
 // Images [count, channels, height, width] side by side, as [channels, height, count * width].
@@ -74,14 +72,17 @@ int main(int argc, char **argv) {
     const char *data = NULL, *picture = "reconstructions.png";
     int64_t epochs = 3, code = 32, seed = 0;
     reel_device device = REEL_CPU;
+    Saving saving = {0};
     const Flag flags[] = {
         {"data", "DIR", "a folder laid out as MNIST (default: Fashion-MNIST)", .text = &data},
         {"out", "FILE", "the picture (default reconstructions.png)", .text = &picture},
         {"epochs", "N", "default 3", .integer = &epochs, .min = 1, .max = INT32_MAX},
         {"code", "N", "numbers in the code (default 32)", .integer = &code, .min = 1, .max = 4096},
         {"seed", "N", "default 0", .integer = &seed, .max = INT64_MAX},
-        {"device", "NAME", "cpu (the default), cuda or cuda:N", .device = &device}};
+        {"device", "NAME", "cpu (the default), cuda or cuda:N", .device = &device},
+        SAVING_FLAGS(saving)};
     parse_command(argc, argv, &(Command){"Trains an autoencoder.", NULL, flags, REEL_COUNT(flags)});
+    check_saving(&saving);
     const Images images = read_images(data, 0);
 
     reel_module model = autoencoder(&images, code);
@@ -93,12 +94,26 @@ int main(int argc, char **argv) {
     reel_loader testing = reel_loader_new(images.test, BATCH, &(reel_loader_config){0, device});
     reel_tape tape = reel_tape_new(REEL_TRAIN, NULL), eval = reel_tape_new(REEL_EVAL, NULL);
 
+    int64_t step = 0;
+    const reel_entry state[] = {
+        reel_module_entry("model", model), reel_optimizer_entry("optimizer", adam),
+        reel_loader_entry("loader", training), reel_int_entry("step", &step)};
+    const Checkpoint checkpoint = {saving, state, REEL_COUNT(state)};
+    open_checkpoint(&checkpoint);
+
     // Testing comes first, so a picture that cannot be written costs no training.
-    for (int64_t epoch = 0; epoch <= epochs; epoch++) {
-        if (epoch) train_epoch(model, adam, training, tape);
-        printf("epoch %" PRId64 ": test error %.5f\n", epoch, test(model, testing, eval, picture));
+    for (int64_t epoch = reel_loader_epoch(training);; epoch++) {
+        const double error = test(model, testing, eval, picture);
+        if (reel_loader_position(training) == 0)
+            printf("epoch %" PRId64 ": test error %.5f\n", epoch, error);
         fflush(stdout);
+        if (epoch >= epochs) break;
+        for (reel_batch batch; reel_loader_next(training, tape, &batch);) {
+            learn(model, adam, tape, batch.input);
+            checkpoint_step(&checkpoint, ++step);
+        }
     }
+    close_checkpoint(&checkpoint, step);
     printf("%s has test images above their reconstructions\n", picture);
 
     reel_tape_free(eval);

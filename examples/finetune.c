@@ -1,6 +1,7 @@
 // Fine-tunes a pretrained ResNet on a folder of photos, and classifies pictures with the result.
 #include "common/command.h"
 #include "common/images.h"
+#include "common/stop.h"
 
 #include <err.h>
 #include <fnmatch.h>
@@ -19,12 +20,12 @@ typedef struct {
     const char *data, *weights, *checkpoint;
     int64_t head_epochs, epochs, size, batch, seed, threads;
     double rate;
-    bool skip_undecodable;
+    bool skip_undecodable, resume;
     reel_device device;
     char **pictures;
 } Options;
 
-// What the checkpoint holds.
+// What the checkpoint holds, beside the state of its training.
 typedef struct {
     reel_module model;
     char *classes; // each name and then a slash, which no folder's name can hold
@@ -33,7 +34,7 @@ typedef struct {
 
 typedef struct {
     const Options *options;
-    Classifier classifier;
+    Classifier classifier, saved; // as the flags have it, and as a checkpoint that is resumed does
 } Run;
 
 static Options read_options(int argc, char **argv) {
@@ -46,6 +47,8 @@ static Options read_options(int argc, char **argv) {
          .text = &o.weights},
         {"checkpoint", "FILE", "the result; reports go beside it (default finetuned.h5)",
          .text = &o.checkpoint},
+        {"resume", NULL, "continue from the checkpoint, which Ctrl-C and SIGTERM save",
+         .on = &o.resume},
         {"skip-undecodable", NULL, "train without pictures that are neither JPEG nor PNG",
          .on = &o.skip_undecodable},
         {"head-epochs", "N", "of the new head alone (default 3)", .integer = &o.head_epochs,
@@ -107,7 +110,6 @@ static void check_what_is_replaced(const Options *o) {
     if (stat(o->weights, &weights) == 0 && weights.st_dev == old.st_dev &&
         weights.st_ino == old.st_ino)
         die("the checkpoint would replace the weights, %s: give another --checkpoint", o->weights);
-    printf("%s will be replaced\n", o->checkpoint);
 }
 
 static reel_module pretrained_with_new_head(const Options *o, int64_t classes) {
@@ -198,25 +200,22 @@ static char *beside(const char *checkpoint, const char *name) {
     return path;
 }
 
-// Saves each epoch's result, and says what the next one trains.
-static reel_status between_epochs(reel_fit_report *report, void *user) {
-    Run *run = user;
-    Classifier *c = &run->classifier;
-    if (report->event == REEL_FIT_EPOCH) {
-        const reel_entry state[] = {reel_module_entry("model", c->model),
-                                    reel_text_entry("classes", c->classes, strlen(c->classes) + 1),
-                                    reel_int_entry("size", &c->size)};
-        must(reel_checkpoint_save(run->options->checkpoint, state, REEL_COUNT(state)));
-    } else if (report->event != REEL_FIT_START) {
-        return REEL_OK;
-    }
-    if (report->epoch == run->options->head_epochs && run->options->epochs > 0) {
-        printf("training the whole network\n");
-        must(reel_module_unfreeze(c->model, NULL));
-    } else if (report->epoch == 0) {
+// Says what the coming steps train, and stops when a signal asks for it.
+static reel_status steer(reel_fit_report *report, void *user) {
+    const Run *run = user;
+    const Classifier *c = &run->classifier;
+    const Options *o = run->options;
+    report->stop = stop_is_asked();
+    const bool starts = report->event == REEL_FIT_START;
+    if (starts && (c->size != run->saved.size || strcmp(c->classes, run->saved.classes) != 0))
+        die("cannot resume: %s is for other classes, or another --size", o->checkpoint);
+    if (starts && report->epoch < o->head_epochs) {
         printf("training the new head\n");
         must(reel_module_freeze(c->model, NULL));
         must(reel_module_unfreeze(c->model, "fc"));
+    } else if (starts || (report->event == REEL_FIT_EPOCH && report->epoch == o->head_epochs)) {
+        if (report->epoch < o->head_epochs + o->epochs) printf("training the whole network\n");
+        must(reel_module_unfreeze(c->model, NULL));
     }
     return REEL_OK;
 }
@@ -245,7 +244,8 @@ static void train(const Options *o) {
     if (reel_dataset_size(images.train) < images.classes)
         die("%s has too few pictures: each class needs at least two", o->data);
     reel_module model = pretrained_with_new_head(o, images.classes);
-    Run run = {o, {model, join_class_names(&images), size}};
+    Run run = {
+        o, {model, join_class_names(&images), size}, {model, join_class_names(&images), size}};
     int64_t unreadable = 0;
     reel_loader training = open_loader(o, images.train, size, true, &unreadable);
     reel_loader validation = open_loader(o, images.test, size, false, &unreadable);
@@ -257,24 +257,36 @@ static void train(const Options *o) {
     must(reel_optimizer_set_group_rate(adamw, "fc.*", head_rate));
     reel_schedule cosine =
         reel_cosine_schedule_new(adamw, epochs * reel_loader_batches(training), NULL);
+    must(reel_schedule_allow_changes(cosine)); // so that a run can resume with more --epochs
     char *log = beside(o->checkpoint, "log.csv"), *curves = beside(o->checkpoint, "curves.svg");
+    const reel_entry own[] = {
+        reel_text_entry("classes", run.saved.classes, strlen(run.saved.classes) + 1),
+        reel_int_entry("size", &run.saved.size)};
     const reel_fit_config fit = {
         .epochs = epochs,
-        .callback = between_epochs,
+        .callback = steer,
         .user = &run,
         .tape = &(reel_tape_config){.threads = (int32_t)o->threads},
         .schedule = cosine,
         .validation = validation,
+        .resume = o->resume,
+        .checkpoint = o->checkpoint,
+        .entries = own,
+        .entry_count = REEL_COUNT(own),
         .progress = stdout,
         .log = log,
         .curves = curves,
     };
-    must(reel_fit(model, adamw, training, &fit, NULL));
+    catch_stop_signals((reel_group){0});
+    reel_fit_report end;
+    must(reel_fit(model, adamw, training, &fit, &end));
+    exit_if_stopped(o->checkpoint, end.step);
     report(o, model, &images, validation);
     printf("%s, %s and the checkpoint %s\n", curves, log, o->checkpoint);
 
     free(curves);
     free(log);
+    free(run.saved.classes);
     free(run.classifier.classes);
     reel_schedule_free(cosine);
     reel_optimizer_free(adamw);

@@ -1,5 +1,5 @@
 // Trains a small GPT to predict the next character of a text, and prints what it writes.
-#include "common/command.h"
+#include "common/checkpoint.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -18,6 +18,7 @@ typedef struct {
     reel_gpt_config model;
     reel_device device;
     bool bf16;
+    Saving saving;
 } Options;
 
 typedef struct {
@@ -47,9 +48,11 @@ static Options parse_options(int argc, char **argv) {
          .max = INT32_MAX},
         {"device", "DEVICE", "cpu (the default), cuda or cuda:N", .device = &o.device},
         {"bf16", NULL, "mixed precision: products in bfloat16", .on = &o.bf16},
+        SAVING_FLAGS(o.saving),
     };
     const char *about = "Trains a character-level GPT on a UTF-8 text file, and prints samples.";
     o.path = parse_command(argc, argv, &(Command){about, "FILE", flags, REEL_COUNT(flags)});
+    check_saving(&o.saving);
     return o;
 }
 
@@ -178,25 +181,38 @@ int main(int argc, char **argv) {
     reel_optimizer adamw = reel_adamw_new(model, 3e-3, NULL);
     reel_schedule schedule = reel_cosine_schedule_new(
         adamw, o.steps, &(reel_schedule_config){.warmup = o.steps / 10, .floor = 3e-4});
+    must(reel_schedule_allow_changes(schedule)); // so that a run can resume with more --steps
     const reel_tape_config config = {.seed = (uint64_t)o.seed,
                                      .threads = (int32_t)o.threads,
                                      .precision =
                                          o.bf16 ? REEL_MIXED_BFLOAT16 : REEL_FULL_PRECISION};
     reel_tape tape = reel_tape_new(REEL_TRAIN, &config), eval = reel_tape_new(REEL_EVAL, &config);
 
-    for (int64_t step = 1; step <= o.steps; step++) {
+    int64_t step = 0;
+    const reel_entry state[] = {reel_module_entry("model", model),
+                                reel_optimizer_entry("optimizer", adamw),
+                                reel_schedule_entry("schedule", schedule),
+                                reel_loader_entry("loader", training),
+                                reel_tape_entry("random", tape),
+                                reel_tape_entry("sampling", eval),
+                                reel_int_entry("step", &step)};
+    const Checkpoint checkpoint = {o.saving, state, REEL_COUNT(state)};
+    open_checkpoint(&checkpoint);
+    while (step < o.steps) {
         reel_tensor loss = next_loss(tape, model, training);
         must(reel_backward(tape, loss));
         reel_clip_gradient_norm(tape, model, 1);
         must(reel_optimizer_step(adamw, tape));
         must(reel_schedule_step(schedule));
-        if (step * REPORTS % o.steps < REPORTS) {
+        if (++step * REPORTS % o.steps < REPORTS) {
             printf("step %" PRId64 ": loss %.3f, held-out loss %.3f\n", step, number_in(loss),
                    held_out_loss(eval, model, held_out));
             print_sample(eval, model, &text, &o);
         }
         must(reel_tape_reset(tape));
+        checkpoint_step(&checkpoint, step);
     }
+    close_checkpoint(&checkpoint, step);
 
     reel_tape_free(eval);
     reel_tape_free(tape);

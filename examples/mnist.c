@@ -65,8 +65,8 @@ static void train(Learner *learner, reel_loader loader, const Options *options) 
         reel_tape_entry("random", tape),
         reel_int_entry("step", &step),
     };
-    const size_t count = REEL_COUNT(state);
-    if (options->checkpoint) open_checkpoint(options->checkpoint, options->resume, state, count);
+    const Checkpoint checkpoint = {options->saving, state, REEL_COUNT(state), options->group};
+    open_checkpoint(&checkpoint);
 
     const reel_progress_config span = {.first_step = step, .last_step = last_step};
     reel_progress progress = reel_progress_new(stdout, options->epochs, epoch_steps, &span);
@@ -78,10 +78,9 @@ static void train(Learner *learner, reel_loader loader, const Options *options) 
         must(reel_step_run(learning, tape, inputs, 2, &loss, 1));
         must(reel_progress_step(progress, reel_mean_over_ranks(tape, loss)));
         reel_tape_reset(tape);
-        if (++step < last_step && options->save_every && step % options->save_every == 0)
-            must(reel_checkpoint_save(options->checkpoint, state, count));
+        checkpoint_step(&checkpoint, ++step);
     }
-    if (options->checkpoint) must(reel_checkpoint_save(options->checkpoint, state, count));
+    close_checkpoint(&checkpoint, step);
     reel_progress_free(progress);
     reel_step_free(learning);
     reel_tape_free(tape);

@@ -1,13 +1,13 @@
 // A physics-informed network. It is shown no values of the solution, only the equation of a damped
 // oscillator, u'' + 2 * DAMPING * u' + FREQUENCY^2 * u = 0, and its start, u(0) = 1 and u'(0) = 0.
-#include "common/command.h"
+#include "common/checkpoint.h"
 
 #include <math.h>
 #include <stdio.h>
 
 #define DAMPING 1.0
 #define FREQUENCY 8.0
-enum { WIDTH = 32, POINTS = 128, CHECKS = 101 };
+enum { WIDTH = 32, POINTS = 128, CHECKS = 101, REPORTS = 5 };
 
 static double exact(double t) {
     const double turn = sqrt(FREQUENCY * FREQUENCY - DAMPING * DAMPING);
@@ -59,13 +59,16 @@ static void report(reel_tape tape, reel_module network, reel_device device) {
 int main(int argc, char **argv) {
     int64_t steps = 5000, seed = 1;
     reel_device device = REEL_CPU;
+    Saving saving = {0};
     const Flag flags[] = {
         {"steps", "N", "training steps", .integer = &steps, .min = 1, .max = INT32_MAX},
         {"seed", "N", "for the weights and the points", .integer = &seed, .max = INT64_MAX},
-        {"device", "NAME", "cpu or cuda", .device = &device}};
+        {"device", "NAME", "cpu or cuda", .device = &device},
+        SAVING_FLAGS(saving)};
     parse_command(argc, argv,
                   &(Command){"Solves a differential equation with a network.", NULL, flags,
                              REEL_COUNT(flags)});
+    check_saving(&saving);
 
     const reel_dense_config hidden = {.activation = {REEL_TANH}};
     const reel_module network =
@@ -75,20 +78,31 @@ int main(int argc, char **argv) {
     must(reel_module_to(network, device));
     const reel_optimizer adam = reel_adam_new(network, 1e-2, NULL);
     const reel_schedule schedule = reel_cosine_schedule_new(adam, steps, NULL);
+    must(reel_schedule_allow_changes(schedule)); // so that a run can resume with more --steps
     const reel_tape tape = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.seed = (uint64_t)seed});
 
-    for (int64_t step = 1; step <= steps; step++) {
+    int64_t step = 0;
+    const reel_entry state[] = {reel_module_entry("model", network),
+                                reel_optimizer_entry("optimizer", adam),
+                                reel_schedule_entry("schedule", schedule),
+                                reel_tape_entry("random", tape), reel_int_entry("step", &step)};
+    const Checkpoint checkpoint = {saving, state, REEL_COUNT(state)};
+    open_checkpoint(&checkpoint);
+    while (step < steps) {
         const reel_tensor loss = residual_loss(tape, network, device);
         must(reel_backward(tape, loss));
         must(reel_optimizer_step(adam, tape));
         must(reel_schedule_step(schedule));
-        if (step % 1000 == 0) {
+        if (++step * REPORTS % steps < REPORTS) {
             double value;
             must(reel_item(loss, &value));
             printf("step %d residual %.2e\n", (int)step, value);
+            fflush(stdout);
         }
         reel_tape_reset(tape);
+        checkpoint_step(&checkpoint, step);
     }
+    close_checkpoint(&checkpoint, step);
     report(tape, network, device);
 
     reel_tape_free(tape);

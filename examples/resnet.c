@@ -1,5 +1,6 @@
 // Trains a residual network with reel_fit(), on CIFAR-10 or MNIST-like images.
 #include "common/images.h"
+#include "common/stop.h"
 #include "common/training.h"
 
 #include <reel/augment.h>
@@ -21,10 +22,10 @@ static void augment(Images *images) {
     printf("colour images: normalising, and training on random crops and flips\n");
 }
 
-// For --max-steps 0, which tests a checkpoint: to reel_fit(), a limit of zero is none.
-static reel_status stop_at_once(reel_fit_report *report, void *user) {
-    (void)user;
-    report->stop = true;
+// --max-steps 0 tests a checkpoint, but to reel_fit() a limit of zero is none.
+static reel_status stop_if_asked(reel_fit_report *report, void *user) {
+    const Options *options = user;
+    report->stop = stop_is_asked() || options->max_steps == 0;
     return REEL_OK;
 }
 
@@ -70,15 +71,19 @@ int main(int argc, char **argv) {
     const reel_fit_config fit = {
         .epochs = options.epochs,
         .max_steps = options.max_steps,
-        .callback = options.max_steps ? NULL : stop_at_once,
+        .callback = stop_if_asked,
+        .user = &options,
         .tape = &tape,
         .schedule = one_cycle,
-        .resume = options.resume,
-        .checkpoint = options.checkpoint,
-        .save_every = options.save_every,
+        .resume = options.saving.resume,
+        .checkpoint = options.saving.path,
+        .save_every = options.saving.every,
         .progress = stdout,
     };
-    must(reel_fit(model, sgd, loader, &fit, NULL));
+    if (fit.checkpoint) catch_stop_signals(options.group);
+    reel_fit_report end;
+    must(reel_fit(model, sgd, loader, &fit, &end));
+    exit_if_stopped(fit.checkpoint, end.step);
     printf("test accuracy %.4f\n", accuracy(model, images.test, &options));
 
     reel_schedule_free(one_cycle);

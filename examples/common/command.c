@@ -11,12 +11,16 @@
 
 static reel_group job;
 
+REEL_PRINTF(1, 0) static const char *message_of(const char *format, va_list arguments) {
+    static char *message;
+    return vasprintf(&message, format, arguments) < 0 ? "out of memory" : message;
+}
+
 void die(const char *format, ...) {
     fflush(stdout);
     va_list arguments;
     va_start(arguments, format);
-    char *message;
-    if (vasprintf(&message, format, arguments) < 0) message = "out of memory";
+    const char *message = message_of(format, arguments);
     va_end(arguments);
     reel_group_abort(job, message);
     errx(EXIT_FAILURE, "%s", message);
@@ -40,21 +44,34 @@ double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+REEL_PRINTF(2, 3) _Noreturn static void refuse(const Command *command, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = message_of(format, arguments);
+    va_end(arguments);
+    if (command->refuse) command->refuse(message);
+    die("%s", message);
+}
+
+static const char *name_of(const Command *command) {
+    return command->name ? command->name : program_invocation_short_name;
+}
+
 static void print_flag(const Flag *flag) {
     char form[64];
     snprintf(form, sizeof form, "--%s %s", flag->name, flag->value ? flag->value : "");
-    printf("  %-20s %s\n", form, flag->help);
+    printf("  %-22s %s\n", form, flag->help);
 }
 
 static void print_help(const Command *command) {
-    printf("usage: %s", program_invocation_short_name);
+    printf("usage: %s", name_of(command));
     if (command->operand) printf(" %s", command->operand);
     printf(" [flags]\n\n%s\n\n", command->about);
     for (size_t i = 0; i < command->flag_count; i++) print_flag(&command->flags[i]);
     print_flag(&(Flag){"help", NULL, "print this text"});
 }
 
-static void set_number(const Flag *flag, const char *text) {
+static void set_number(const Command *command, const Flag *flag, const char *text) {
     char *end;
     bool in_range;
     errno = 0;
@@ -66,22 +83,26 @@ static void set_number(const Flag *flag, const char *text) {
         in_range = *flag->real >= (double)flag->min && *flag->real <= (double)flag->max;
     }
     if (errno || *end || !in_range || isspace((unsigned char)*text))
-        die("--%s takes a %s from %" PRId64 " to %" PRId64 ", not \"%s\"", flag->name,
-            flag->integer ? "whole number" : "number", flag->min, flag->max, text);
+        refuse(command, "--%s takes a %s from %" PRId64 " to %" PRId64 ", not \"%s\"", flag->name,
+               flag->integer ? "whole number" : "number", flag->min, flag->max, text);
 }
 
-static void set_flag(const Flag *flag, const char *text) {
+static void set_flag(const Command *command, const Flag *flag, const char *text) {
     if (flag->on) {
         *flag->on = true;
     } else if (!*text) {
-        die("--%s was given an empty value", flag->name);
+        refuse(command, "--%s was given an empty value", flag->name);
     } else if (flag->text) {
         *flag->text = text;
+    } else if (flag->list) {
+        if (flag->list->count == MAX_REPEATS)
+            refuse(command, "--%s is given more than %d times", flag->name, MAX_REPEATS);
+        flag->list->items[flag->list->count++] = text;
     } else if (flag->device) {
-        must(reel_device_parse(text, flag->device));
-        must(reel_device_status(*flag->device));
+        if (reel_device_parse(text, flag->device) || reel_device_status(*flag->device))
+            refuse(command, "%s", reel_last_error());
     } else {
-        set_number(flag, text);
+        set_number(command, flag, text);
     }
 }
 
@@ -97,13 +118,20 @@ const char *parse_command(int argc, char **argv, const Command *command) {
     options[command->flag_count] = (struct option){"help", no_argument, NULL, HELP};
 
     int found;
-    while ((found = getopt_long(argc, argv, "h", options, NULL)) >= FIRST_FLAG)
-        set_flag(&command->flags[found - FIRST_FLAG], optarg);
+    while ((found = getopt_long(argc, argv, ":h", options, NULL)) >= FIRST_FLAG)
+        set_flag(command, &command->flags[found - FIRST_FLAG], optarg);
     if (found == HELP) {
         print_help(command);
         exit(EXIT_SUCCESS);
     }
-    if (found != -1) die("see --help"); // getopt_long has said what is wrong
+    const char *name = name_of(command);
+    if (found == ':') refuse(command, "%s needs a value; see %s --help", argv[optind - 1], name);
+    if (found != -1) {
+        // Within a word such as -xy, getopt_long has not moved on yet.
+        const bool is_letter = optopt && optopt != HELP && optopt < FIRST_FLAG;
+        refuse(command, "%s is not one of the flags; see %s --help",
+               is_letter ? (char[]){'-', (char)optopt, '\0'} : argv[optind - 1], name);
+    }
 
     if (command->rest) {
         *command->rest = &argv[optind];
@@ -111,9 +139,10 @@ const char *parse_command(int argc, char **argv, const Command *command) {
     }
     const char *operand = NULL;
     if (command->operand) {
-        if (optind == argc) die("%s is missing; see --help", command->operand);
+        if (optind == argc) refuse(command, "%s is missing; see %s --help", command->operand, name);
         operand = argv[optind++];
     }
-    if (optind < argc) die("unexpected argument \"%s\"; see --help", argv[optind]);
+    if (optind < argc)
+        refuse(command, "unexpected argument \"%s\"; see %s --help", argv[optind], name);
     return operand;
 }

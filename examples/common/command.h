@@ -5,13 +5,22 @@
 #include <reel/distributed.h>
 #include <reel/reel.h>
 
-// One of the five pointers is set. It keeps its value unless the flag is given.
+enum { MAX_REPEATS = 4096 };
+
+// The values of a flag that may be given again and again.
+typedef struct {
+    const char *items[MAX_REPEATS];
+    size_t count;
+} TextList;
+
+// One of the six pointers is set. It keeps its value unless the flag is given.
 typedef struct {
     const char *name;  // without the dashes
     const char *value; // what the help calls its value; NULL for a switch
     const char *help;
     bool *on;
     const char **text;
+    TextList *list;
     int64_t *integer;
     double *real;
     reel_device *device; // must be one that can be used here
@@ -23,7 +32,10 @@ typedef struct {
     const char *operand; // what the help calls the one argument that is no flag, if there is one
     const Flag *flags;
     size_t flag_count;
-    char ***rest; // if set, there may be any number of operands: it gets them, and then NULL
+    char ***rest;     // if set, there may be any number of operands: it gets them, and then NULL
+    const char *name; // as the user types it; default: the program's
+    void (*refuse)(
+        const char *message); // says what is wrong with the line, and exits; default: die
 } Command;
 
 // Sets the flags and returns the operand. Exits after --help, and on anything it cannot accept.

@@ -24,14 +24,10 @@ Options parse_options(int argc, char **argv, const char *about, Flag model_flag)
         {"bf16", NULL, "mixed precision: products and convolutions in bfloat16", .on = &o.bf16},
         {"sync-bn", NULL, "under mpirun, BatchNorm sees the whole batch",
          .on = &job.sync_batch_norm},
-        {"checkpoint", "FILE", "save the run there at the end", .text = &o.checkpoint},
-        {"save-every", "STEPS", "and also this often", .integer = &o.save_every, .min = 1,
-         .max = INT64_MAX},
-        {"resume", NULL, "continue from the checkpoint, if it exists", .on = &o.resume},
+        SAVING_FLAGS(o.saving),
     };
     parse_command(argc, argv, &(Command){about, NULL, flags, REEL_COUNT(flags)});
-    if (o.resume && !o.checkpoint) die("--resume needs --checkpoint FILE");
-    if (o.save_every && !o.checkpoint) die("--save-every needs --checkpoint FILE");
+    check_saving(&o.saving);
     o.group = join_job(&job, &o.device);
     return o;
 }

@@ -2,7 +2,7 @@
 #ifndef COMMON_OPTIONS_H
 #define COMMON_OPTIONS_H
 
-#include "command.h"
+#include "checkpoint.h"
 
 typedef struct {
     const char *data; // NULL for Debian's Fashion-MNIST
@@ -14,9 +14,7 @@ typedef struct {
     int64_t threads; // 0 for one per core
     reel_device device;
     bool bf16;
-    const char *checkpoint; // or NULL
-    int64_t save_every;     // 0 for only at the end
-    bool resume;
+    Saving saving;
     reel_group group; // of the processes that mpirun has started, or of this one alone
 } Options;
 

@@ -3,6 +3,7 @@
 #include "support/modules.h"
 #include "tensor/process_group.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ bool can_launch(void) {
 
 // The ranks may share cores, and reach each other through shared memory and the loopback alone.
 // Open MPI leaves memory behind, so leaks are left to the tests' own count of objects.
-Outcome launch(int ranks, const char *format, ...) {
+const char *launcher(int ranks) {
     static const char *const settings[][2] = {{"OMPI_ALLOW_RUN_AS_ROOT", "1"},
                                               {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
                                               {"OMPI_MCA_pml", "ob1"},
@@ -31,13 +32,19 @@ Outcome launch(int ranks, const char *format, ...) {
                                               {"LSAN_OPTIONS", "detect_leaks=0"},
                                               {"CK_FORK", "no"}};
     for (size_t i = 0; i < REEL_COUNT(settings); i++) setenv(settings[i][0], settings[i][1], 1);
+    static char start[PATH_MAX];
+    snprintf(start, sizeof start, "%s --oversubscribe --bind-to none --timeout 280 -n %d %s/",
+             MPIRUN, ranks, programs_folder());
+    return start;
+}
+
+Outcome launch(int ranks, const char *format, ...) {
     char line[400];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    return run_program("%s --oversubscribe --bind-to none --timeout 280 -n %d %s/%s", MPIRUN, ranks,
-                       programs_folder(), line);
+    return run_program("%s%s", launcher(ranks), line);
 }
 
 void launch_suite(int ranks, const char *suite) {

@@ -16,6 +16,9 @@ bool can_launch(void);
 // Runs a program from the tests' folder as that many ranks.
 Outcome launch(int ranks, const char *format, ...) REEL_PRINTF(2, 3);
 
+// What that puts before the program's name.
+const char *launcher(int ranks);
+
 // Runs a suite so, and fails unless it passes on every rank.
 void launch_suite(int ranks, const char *suite);
 

@@ -15,7 +15,8 @@ END_TEST
 static const struct {
     const char *line, *words;
 } bad_lines[] = {
-    {"mnist --epochs", "--epochs"},
+    {"mnist --epochs", "--epochs needs a value; see mnist --help"},
+    {"mnist --bf16 -xy", "-x is not one of the flags"},
     {"mnist --epochs=", "--epochs was given an empty value"},
     {"mnist --epochs 0", "--epochs takes a whole number from 1 to"},
     {"mnist --epochs 2x", "not \"2x\""},

@@ -75,6 +75,15 @@ START_TEST(the_head_trains_alone_at_first) {
 }
 END_TEST
 
+START_TEST(it_resumes_only_with_the_same_classes_and_size) {
+    write_inputs(20);
+    assert_says(run_program(TRAIN " --head-epochs 1 --epochs 0"), "epoch 1 done");
+    assert_refuses(run_program(TRAIN " --resume --size 9"), "other classes, or another --size");
+    ck_assert_int_eq(rename("photos/red", "photos/rot"), 0);
+    assert_refuses(run_program(TRAIN " --resume"), "other classes, or another --size");
+}
+END_TEST
+
 START_TEST(every_damaged_picture_is_named_before_anything_is_written) {
     write_inputs(20);
     const char *const damaged[] = {"photos/blue/0.jpg", "photos/red/cut.png", "photos/red/z.jpg",
@@ -120,6 +129,7 @@ TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_test(tests, it_trains_reports_and_then_classifies_from_the_checkpoint_alone);
     tcase_add_test(tests, the_head_trains_alone_at_first);
+    tcase_add_test(tests, it_resumes_only_with_the_same_classes_and_size);
     tcase_add_test(tests, every_damaged_picture_is_named_before_anything_is_written);
     tcase_add_test(tests, other_formats_are_left_out_only_if_that_is_asked_for);
     tcase_add_test(tests, it_refuses_what_cannot_work);

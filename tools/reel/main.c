@@ -1,7 +1,6 @@
 // The reel command: finds the sub-command, and reads its arguments.
 #include "tool.h"
 
-#include <getopt.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -10,14 +9,18 @@
 static const Subcommand *const commands[] = {&inspect_command, &convert_command, &run_command,
                                              &export_command};
 
+_Noreturn static void refuse(const char *message) {
+    complain(message);
+    exit(EXIT_USAGE);
+}
+
 void usage_error(const char *format, ...) {
     char message[512];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    complain(message);
-    exit(EXIT_USAGE);
+    refuse(message);
 }
 
 static void print_overview(FILE *stream) {
@@ -27,49 +30,17 @@ static void print_overview(FILE *stream) {
     fputs("\n`reel COMMAND --help` says more, and `reel --version` gives the version.\n", stream);
 }
 
-static void print_help(const Subcommand *command) {
-    printf("usage: reel %s %s [options]\n\n%s\n\n", command->name, command->operands,
-           command->about);
-    for (const Option *option = command->options; option->name; option++) {
-        char form[64];
-        snprintf(form, sizeof form, "--%s %s", option->name, option->value ? option->value : "");
-        printf("  %-22s %s\n", form, option->help);
-    }
-    printf("  %-22s %s\n", "--help", "print this text");
-}
-
 // argv[0] is the sub-command's name.
-static int run(const Subcommand *command, int argc, char **argv) {
-    enum { HELP = 'h', FIRST_OPTION = 256 };
-    struct option options[MAX_OPTIONS + 1] = {{"help", no_argument, NULL, HELP}};
-    for (int i = 0; command->options[i].name; i++) {
-        const Option *option = &command->options[i];
-        options[i + 1] = (struct option){option->name, option->on ? no_argument : required_argument,
-                                         NULL, FIRST_OPTION + i};
-    }
-    int found;
-    while ((found = getopt_long(argc, argv, ":h", options, NULL)) >= FIRST_OPTION) {
-        const Option *option = &command->options[found - FIRST_OPTION];
-        if (option->on)
-            *option->on = true;
-        else if (option->text)
-            *option->text = optarg;
-        else if (option->list->count < MAX_REPEATS)
-            option->list->items[option->list->count++] = optarg;
-        else
-            usage_error("--%s is given more than %d times", option->name, MAX_REPEATS);
-    }
-    if (found == HELP) {
-        print_help(command);
-        return EXIT_SUCCESS;
-    }
-    if (found != -1)
-        usage_error("%s %s; see reel %s --help", argv[optind - 1],
-                    found == ':' ? "needs a value" : "is not an option", command->name);
-    if (argc - optind != command->operand_count)
-        usage_error("%s takes %s; see reel %s --help", command->name, command->operands,
-                    command->name);
-    return command->run(argv + optind);
+static int run(const Subcommand *chosen, int argc, char **argv) {
+    char name[32], **operands;
+    snprintf(name, sizeof name, "reel %s", chosen->name);
+    Command command = {chosen->about,     chosen->operands, chosen->options,
+                       .rest = &operands, .name = name,     .refuse = refuse};
+    while (chosen->options[command.flag_count].name) command.flag_count++;
+    parse_command(argc, argv, &command);
+    if (argv + argc - operands != chosen->operand_count)
+        usage_error("%s takes %s; see %s --help", chosen->name, chosen->operands, name);
+    return chosen->run(operands);
 }
 
 static int dispatch(int argc, char **argv) {

@@ -2,25 +2,9 @@
 #ifndef REEL_TOOL_H
 #define REEL_TOOL_H
 
-#include <reel/reel.h>
+#include "common/command.h"
 
-enum { EXIT_USAGE = 2, MAX_OPTIONS = 16, MAX_REPEATS = 4096 };
-
-// The values of an option that may be given again and again.
-typedef struct {
-    const char *items[MAX_REPEATS];
-    size_t count;
-} TextList;
-
-// One of the three pointers is set. It keeps its value unless the option is given.
-typedef struct {
-    const char *name;  // without the dashes
-    const char *value; // what the help calls its value; NULL for a switch
-    const char *help;
-    bool *on;
-    const char **text;
-    TextList *list;
-} Option;
+enum { EXIT_USAGE = 2, MAX_OPTIONS = 16 };
 
 typedef struct {
     const char *name;
@@ -28,7 +12,7 @@ typedef struct {
     int operand_count;
     const char *summary; // one line
     const char *about;
-    Option options[MAX_OPTIONS]; // up to the first without a name
+    Flag options[MAX_OPTIONS];   // up to the first without a name
     int (*run)(char **operands); // gives the exit status
 } Subcommand;
 

@@ -1,0 +1,68 @@
+#include "stop.h"
+
+#include "command.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+// `timeout` and the like send one signal twice, which is not a second Ctrl-C.
+static const double echo_seconds = 0.1;
+
+static atomic_int received; // the first signal
+static _Atomic double received_at;
+static bool catching;
+static reel_tape meeting; // for asking the other ranks, if there are any
+
+static void note_signal(int number) {
+    if (!received) {
+        received_at = seconds_now();
+        received = number;
+        signal(SIGPIPE, SIG_IGN); // Ctrl-C also ends a `tee` that reads the output
+    } else if (number == SIGINT && seconds_now() - received_at > echo_seconds) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
+}
+
+// mpirun passes SIGUSR1 on, and does not then kill the ranks as it does after the other two.
+static void set_handler(void (*handler)(int)) {
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL);
+}
+
+void catch_stop_signals(reel_group job) {
+    if (job.id && reel_group_size(job) > 1) {
+        meeting = reel_tape_new(REEL_EVAL, &(reel_tape_config){.threads = 1});
+        must(reel_distribute_tape(job, meeting, 1, reel_group_size(job)));
+    }
+    catching = true;
+    set_handler(note_signal);
+}
+
+// It is also a point that no rank passes before all have come.
+bool stop_is_asked(void) {
+    if (reel_is_none(meeting)) return received;
+    const reel_tensor own = reel_full(meeting, REEL_SCALAR, received, REEL_FLOAT32, REEL_CPU);
+    double sum;
+    must(reel_item(reel_sum_over_ranks(meeting, own), &sum));
+    must(reel_tape_reset(meeting));
+    return sum > 0;
+}
+
+void exit_if_stopped(const char *checkpoint, int64_t step) {
+    if (!catching) return;
+    if (stop_is_asked()) {
+        printf("\nstopped after step %" PRId64 " and saved %s: --resume continues from there\n",
+               step, checkpoint);
+        fflush(stdout);
+        stop_is_asked(); // the first rank to exit ends the others
+        exit(128 + (received ? received : SIGTERM));
+    }
+    set_handler(SIG_DFL);
+    reel_tape_free(meeting);
+}
