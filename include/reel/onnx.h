@@ -17,8 +17,8 @@ REEL_FIXED_SIZE(reel_onnx_import_config, 64);
 // scalars become parameters under their own names, and BatchNorm's statistics become buffers.
 // BatchNorm and dropout follow the tape. Tensors of int32 become int64.
 //
-// Whatever is not supported is listed, all of it, in one REEL_ERROR_UNSUPPORTED. Weights may be in
-// other files, but only in the model's folder or below it.
+// Whatever is not supported is listed, up to a thousand things, in one REEL_ERROR_UNSUPPORTED.
+// Weights may be in other files, but only in the model's folder or below it.
 REEL_API reel_module reel_onnx_import(const char *path, const reel_onnx_import_config *config);
 
 // An input or output, as the file declares it.

@@ -71,7 +71,7 @@ static reel_status set_up(Run *run, const ModuleCall *call) {
 static reel_status evaluate(Run *run, Tape *tape, const Instruction *instruction) {
     const size_t count = instruction->node->n_outputs;
     reel_tensor *tensors = run_allocate(run, count, sizeof *tensors);
-    if (!tensors) return REEL_ERROR_MEMORY;
+    if (!tensors) return last_failure();
     Scope scope = {.operation = instruction->label};
     run->instruction = instruction;
     tape_begin(tape, &scope);
@@ -103,7 +103,7 @@ static void drop_spent(Run *run, size_t place) {
 
 static reel_status evaluate_all(Run *run, const ModuleCall *call) {
     const Program *program = run->program;
-    run->values = run_allocate(run, program->slots.count, sizeof *run->values);
+    run->values = ALLOCATE(Datum, program->slots.count);
     if (!run->values) return REEL_ERROR_MEMORY;
     TRY(set_up(run, call));
     for (size_t i = 0; i < program->instructions.count; i++) {
@@ -121,5 +121,6 @@ reel_status program_evaluate(const Program *program, const ModuleCall *call) {
     const reel_status status = evaluate_all(&run, call);
     for (size_t i = 0; i < run.blocks.count; i++) memory_free(run.blocks.items[i]);
     memory_free(run.blocks.items);
+    memory_free(run.values);
     return status;
 }

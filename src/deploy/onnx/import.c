@@ -8,9 +8,17 @@
 
 // ---- Constants
 
+typedef struct {
+    Context cpu;
+    Module *root;
+    Program *program;
+    const char *path; // of the model's file
+    size_t holders;
+} Importer;
+
 // The module that is to hold the tensor at `path`, made if need be, and the tensor's name in it.
 // There is none if the path is taken or is no path.
-static reel_status find_holder(Module *root, char *path, Module **holder, const char **name) {
+static reel_status find_holder(Importer *importer, char *path, Module **holder, const char **name) {
     static const ModuleType type = {"Weights"};
     *holder = NULL;
     size_t depth = 0;
@@ -18,11 +26,12 @@ static reel_status find_holder(Module *root, char *path, Module **holder, const 
     if (depth > MAX_DEPTH / 2 || *path == '.' || strstr(path, "..") ||
         path[strlen(path) - 1] == '.')
         return REEL_OK;
-    Module *owner = root;
+    Module *owner = importer->root;
     for (char *dot; (dot = strchr(path, '.')); path = dot + 1) {
         const size_t length = (size_t)(dot - path);
         if (find_member(owner, path, length)) return REEL_OK;
         if (!find_child(owner, path, length)) {
+            TRY(check_at_most(++importer->holders, MAX_HOLDERS, "modules made by dotted names"));
             Module *child = module_new(&type, NULL, 0);
             *dot = '\0';
             const reel_status status =
@@ -39,9 +48,11 @@ static reel_status find_holder(Module *root, char *path, Module **holder, const 
 }
 
 // A slash becomes an underscore. Where that gives no free path, so does a dot, and a number
-// follows.
-static reel_status place_tensor(Module *root, Slot *slot, size_t number, Tensor *tensor) {
-    for (bool plain = true;; plain = false, number++) {
+// follows. No two slots try the same number, so a name that is taken holds up only one.
+static reel_status place_tensor(Importer *importer, Slot *slot, Tensor *tensor) {
+    const Program *program = importer->program;
+    size_t number = (size_t)(slot - program->slots.items) + 1;
+    for (bool plain = true;; number += plain ? 0 : program->slots.count, plain = false) {
         memory_free(slot->path);
         slot->path =
             plain ? memory_copy_text(slot->name) : memory_format("%s_%zu", slot->name, number);
@@ -49,7 +60,7 @@ static reel_status place_tensor(Module *root, Slot *slot, size_t number, Tensor 
         for (char *at = slot->path; (at = strpbrk(at, plain ? "/" : "/."));) *at = '_';
         Module *holder;
         const char *name;
-        TRY(find_holder(root, slot->path, &holder, &name));
+        TRY(find_holder(importer, slot->path, &holder, &name));
         if (!holder) continue;
         holder->has_statistics |= slot->is_statistic;
         return module_append_member(holder, name, tensor, (Initialiser){.absent = true});
@@ -63,19 +74,18 @@ static bool is_conv_weight(const Program *program, const Slot *slot) {
            &program->slots.items[user->inputs[1]] == slot && slot->shape.rank > 2;
 }
 
-static reel_status add_member(Context *cpu, Module *root, Program *program, Slot *slot,
-                              const Array *value) {
-    const Layout layout =
-        is_conv_weight(program, slot) ? layout_channels_last(slot->shape.rank) : layout_row_major();
+static reel_status add_member(Importer *importer, Slot *slot, const Array *value) {
+    const Layout layout = is_conv_weight(importer->program, slot)
+                              ? layout_channels_last(slot->shape.rank)
+                              : layout_row_major();
     Array array;
-    TRY(array_densify(cpu, value, value->dtype, layout, &array));
+    TRY(array_densify(&importer->cpu, value, value->dtype, layout, &array));
     Tensor *tensor = tensor_new(&array);
     if (!tensor) return last_failure();
     const bool learns =
         slot->is_initialiser && slot->is_data && !slot->is_statistic && dtype_is_float(slot->dtype);
     tensor->role = learns ? REEL_PARAMETER : REEL_BUFFER;
-    const reel_status status =
-        place_tensor(root, slot, (size_t)(slot - program->slots.items), tensor);
+    const reel_status status = place_tensor(importer, slot, tensor);
     object_release(tensor);
     return status;
 }
@@ -90,34 +100,59 @@ static reel_status keep_on_host(Context *cpu, Slot *slot, const Array *value) {
     return status;
 }
 
+static reel_status blame_tensor(const Slot *slot, reel_status status) {
+    return status ? fail(status, "the tensor \"%s\": %s", slot->name, reel_last_error()) : REEL_OK;
+}
+
 // What operators compute on is in the module, so that it moves and is cast with it. Scalars need
 // not be, and small integers may settle sizes as well.
-static reel_status add_constant(Context *cpu, Module *root, Program *program, Slot *slot,
-                                const char *path) {
+static reel_status add_constant(Importer *importer, Slot *slot) {
     Array value;
-    reel_status status = onnx_tensor_read(slot->source, path, &value);
-    if (status) return fail(status, "the tensor \"%s\": %s", slot->name, reel_last_error());
+    TRY(blame_tensor(slot, onnx_tensor_read(slot->source, importer->path, &value)));
+    reel_status status = REEL_OK;
     slot->dtype = value.dtype;
     slot->shape = value.shape;
     const bool is_operand = slot->is_data && value.shape.rank > 0;
     if (array_count(&value) <= HOST_LIMIT && !(is_operand && dtype_is_float(value.dtype)))
-        status = keep_on_host(cpu, slot, &value);
+        status = keep_on_host(&importer->cpu, slot, &value);
     if (!status && (!slot->host || (is_operand && array_count(&value) > 1)))
-        status = add_member(cpu, root, program, slot, &value);
+        status = add_member(importer, slot, &value);
     array_release(&value);
     return status;
 }
 
+// Identity nodes, shared statistics and external ranges that overlap all make copies.
+static reel_status check_constants(const Program *program, const char *path, Files *files) {
+    TRY(count_file(files, path));
+    double bytes = 0;
+    for (size_t i = 0; i < program->slots.count; i++) {
+        const Slot *slot = &program->slots.items[i];
+        if (!slot->source || !slot->uses) continue;
+        reel_shape shape;
+        TRY(blame_tensor(slot, onnx_tensor_measure(slot->source, path, files, &shape)));
+        const int64_t count = shape_count(&shape);
+        const size_t width = reel_dtype_size(dtype_from_onnx(slot->source->data_type));
+        bytes += (double)count * (double)(width + (count <= HOST_LIMIT ? sizeof(double) : 0));
+    }
+    if (bytes <= CONSTANTS_FACTOR * (double)files->bytes + SPARE_BYTES) return REEL_OK;
+    return fail(REEL_ERROR_UNSUPPORTED,
+                "its constants and their copies take %.0f bytes, more than the limit of %d times "
+                "its files' %zu bytes and %d MiB more",
+                bytes, CONSTANTS_FACTOR, files->bytes, SPARE_BYTES >> 20);
+}
+
 static reel_status add_constants(Module *root, Program *program, const char *path) {
-    Context cpu;
-    TRY(context_open(&cpu, REEL_CPU));
-    reel_status status = REEL_OK;
+    Files files = {0};
+    reel_status status = check_constants(program, path, &files);
+    map_free(&files.seen);
+    TRY(status);
+    Importer importer = {.root = root, .program = program, .path = path};
+    TRY(context_open(&importer.cpu, REEL_CPU));
     Slot *slots = program->slots.items;
     for (size_t i = 0; i < program->slots.count && !status; i++) {
-        if (slots[i].source && slots[i].uses)
-            status = add_constant(&cpu, root, program, &slots[i], path);
+        if (slots[i].source && slots[i].uses) status = add_constant(&importer, &slots[i]);
     }
-    context_close(&cpu);
+    context_close(&importer.cpu);
     for (size_t i = 0; i < program->slots.count; i++) {
         if (slots[i].source) onnx_tensor_empty(slots[i].source);
         slots[i].source = NULL;

@@ -31,9 +31,6 @@ const char *onnx_type_name(int64_t data_type) {
     return (uint64_t)data_type < REEL_COUNT(names) ? names[data_type] : "unknown";
 }
 
-// Two bytes of a file can stand for a message of a hundred, so unpacking has a budget: twice the
-// file's size and this much more.
-#define SPARE_BYTES ((size_t)256 << 20)
 enum { BLOCK_OVERHEAD = 48 };
 
 typedef struct {
@@ -46,7 +43,7 @@ static void *allocate_within(void *job, size_t bytes) {
     if (bytes > budget->left || budget->left - bytes < BLOCK_OVERHEAD) {
         budget->status = fail(REEL_ERROR_UNSUPPORTED,
                               "the model has too many parts: unpacked, it would take over twice "
-                              "its size and %zu MiB more",
+                              "its size and %d MiB more",
                               SPARE_BYTES >> 20);
         return NULL;
     }
@@ -66,7 +63,7 @@ void onnx_free(Onnx__Model *model) {
 }
 
 static reel_status unpack(const uint8_t *data, size_t bytes, Onnx__Model **model) {
-    Budget budget = {2 * bytes + SPARE_BYTES};
+    Budget budget = {UNPACKED_FACTOR * bytes + SPARE_BYTES};
     *model = onnx__model__unpack(&(ProtobufCAllocator){allocate_within, give_back, &budget}, bytes,
                                  data);
     if (*model && (*model)->graph) return REEL_OK;

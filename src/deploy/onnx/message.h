@@ -2,6 +2,8 @@
 #ifndef DEPLOY_ONNX_MESSAGE_H
 #define DEPLOY_ONNX_MESSAGE_H
 
+#include "core/map.h"
+#include "deploy/onnx/limits.h"
 #include "tensor/array.h"
 
 #include <onnx.pb-c.h>
@@ -42,6 +44,18 @@ const Onnx__Attribute *find_attribute(const Onnx__Node *node, const char *name);
 // The elements of a tensor whose data type has a dtype, in a new row-major array on the CPU. They
 // may be in a file that is named from the folder of `model_path`.
 reel_status onnx_tensor_read(const Onnx__Tensor *tensor, const char *model_path, Array *array);
+
+// The files that a model is in, each counted once. Free it with map_free(&files.seen).
+typedef struct {
+    size_t bytes;
+    Map seen;
+} Files;
+
+reel_status count_file(Files *files, const char *path);
+
+// Makes the same checks as onnx_tensor_read() without reading, and counts the tensor's file.
+reel_status onnx_tensor_measure(const Onnx__Tensor *tensor, const char *model_path, Files *files,
+                                reel_shape *shape);
 
 // Frees a tensor's elements.
 void onnx_tensor_empty(Onnx__Tensor *tensor);

@@ -10,7 +10,7 @@
 typedef struct {
     Program *program;
     Map names; // from the hash of a name to its slot
-    size_t constants, problem_count;
+    size_t problem_count;
     VECTOR(char) problems;
 } Loader;
 
@@ -19,29 +19,32 @@ static reel_status note_problem(Loader *loader, reel_status status, const char *
                                 const char *name) {
     if (status != REEL_ERROR_UNSUPPORTED)
         return status ? fail(status, "%s %s: %s", kind, name, reel_last_error()) : REEL_OK;
-    char *line = memory_format("%s%s %s: %s", loader->problem_count ? "; " : "", kind, name,
+    if (++loader->problem_count > MAX_LISTED) return REEL_OK;
+    char *line = memory_format("%s%s %s: %s", loader->problem_count > 1 ? "; " : "", kind, name,
                                reel_last_error());
     const size_t length = line ? strlen(line) : 0;
     status = line ? VECTOR_RESERVE(loader->problems, length + 1) : REEL_ERROR_MEMORY;
     if (!status) {
         memcpy(loader->problems.items + loader->problems.count, line, length + 1);
         loader->problems.count += length;
-        loader->problem_count++;
     }
     memory_free(line);
     return status;
 }
 
+// It starts from an address, so that no file can hold names that are sure to collide.
+static uint64_t hash_name(const Loader *loader, const char *name) {
+    return random_derive_text((uintptr_t)loader, name);
+}
+
 static SlotId find_slot(const Loader *loader, const char *name) {
-    const int64_t *place = map_find(&loader->names, random_derive_text(0, name));
+    const int64_t *place = map_find(&loader->names, hash_name(loader, name));
     const Slot *slots = loader->program->slots.items;
     return place && slots && strcmp(slots[*place].name, name) == 0 ? (SlotId)*place : NO_SLOT;
 }
 
 static reel_status append_slot(Loader *loader, Slot slot, SlotId *id) {
     Program *program = loader->program;
-    if (slot.source && ++loader->constants > MAX_CONSTANTS)
-        return fail(REEL_ERROR_FORMAT, "the model has more than %d constants", MAX_CONSTANTS);
     TRY(VECTOR_RESERVE(program->slots, 1));
     *id = (SlotId)program->slots.count;
     VECTOR_PUSH(program->slots, slot);
@@ -53,7 +56,7 @@ static reel_status define(Loader *loader, Slot slot, SlotId *id) {
     if (find_slot(loader, slot.name) != NO_SLOT)
         return fail(REEL_ERROR_FORMAT, "two values are named \"%s\"", slot.name);
     TRY(append_slot(loader, slot, id));
-    return map_put(&loader->names, random_derive_text(0, slot.name), *id);
+    return map_put(&loader->names, hash_name(loader, slot.name), *id);
 }
 
 static reel_status use(Loader *loader, const char *name, size_t place, SlotId *id) {
@@ -267,13 +270,39 @@ static reel_status check_support(Loader *loader) {
                              "constant", slot->name));
     }
     if (!loader->problem_count) return REEL_OK;
+    if (loader->problem_count > MAX_LISTED)
+        return fail(REEL_ERROR_UNSUPPORTED, "%zu things are not supported: %s; and %zu more",
+                    loader->problem_count, loader->problems.items,
+                    loader->problem_count - MAX_LISTED);
     return fail(REEL_ERROR_UNSUPPORTED, "%zu %s not supported: %s", loader->problem_count,
                 loader->problem_count == 1 ? "thing is" : "things are", loader->problems.items);
+}
+
+static reel_status check_length(const char *name) {
+    return check_at_most(strlen(or_empty(name)), MAX_NAME_BYTES, "bytes in a name");
+}
+
+static reel_status check_limits(const Onnx__Graph *graph) {
+    TRY(check_at_most(graph->n_nodes, MAX_NODES, "nodes"));
+    TRY(check_at_most(graph->n_initialisers + graph->n_sparse_initialisers, MAX_INITIALISERS,
+                      "initialisers"));
+    for (size_t i = 0; i < graph->n_initialisers; i++)
+        TRY(check_length(graph->initialisers[i]->name));
+    for (size_t i = 0; i < graph->n_inputs; i++) TRY(check_length(graph->inputs[i]->name));
+    size_t ports = graph->n_inputs + graph->n_outputs;
+    for (size_t i = 0; i < graph->n_nodes; i++) {
+        const Onnx__Node *node = graph->nodes[i];
+        TRY(check_length(node->name));
+        for (size_t k = 0; k < node->n_outputs; k++) TRY(check_length(node->outputs[k]));
+        ports += node->n_outputs;
+    }
+    return check_at_most(ports, MAX_PORTS, "inputs and outputs");
 }
 
 static reel_status load(Loader *loader) {
     Program *program = loader->program;
     const Onnx__Graph *graph = program->model->graph;
+    TRY(check_limits(graph));
     TRY(note_problem(loader, check_opset(program), "the", "model"));
     TRY(load_inputs(loader, graph));
     TRY(VECTOR_RESERVE(program->instructions, graph->n_nodes));

@@ -10,8 +10,7 @@
 enum {
     OLDEST_OPSET = 9,
     NEWEST_OPSET = 29,
-    MAX_CONSTANTS = 1 << 16, // a module finds its tensors by going through lists
-    HOST_LIMIT = 1024        // the elements in a value that is worked out on the host
+    HOST_LIMIT = 1024 // the elements in a value that is worked out on the host
 };
 
 // A place in Program.slots.

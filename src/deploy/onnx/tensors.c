@@ -1,5 +1,6 @@
 // The elements of ONNX's tensors: raw, in a typed field, or in a file beside the model.
 #include "core/memory.h"
+#include "core/random.h"
 #include "deploy/onnx/message.h"
 #include "io/file.h"
 
@@ -9,6 +10,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw elements are little-endian");
@@ -63,28 +65,78 @@ static reel_status resolve(const char *model_path, const char *location, char pa
     return strncmp(path, folder, shared) == 0 && path[shared] == '/' ? REEL_OK : fail_outside();
 }
 
-// Opens the file at the start of the tensor's `bytes` bytes.
-static reel_status open_external(const Onnx__Tensor *tensor, const char *model_path,
-                                 const char *location, size_t bytes, int *file) {
+// The entries are searched again for each copy of a tensor.
+static reel_status check_entries(const Onnx__Tensor *tensor) {
+    TRY(check_at_most(tensor->n_external_data, MAX_ENTRIES, "entries of external data"));
+    for (size_t i = 0; i < tensor->n_external_data; i++)
+        TRY(check_at_most(strlen(or_empty(tensor->external_data[i]->value)), PATH_MAX,
+                          "bytes in an entry of external data"));
+    return REEL_OK;
+}
+
+typedef struct {
+    char path[PATH_MAX];
+    int descriptor;
+    size_t offset;
+} External;
+
+static reel_status open_at(const Onnx__Tensor *tensor, const char *model_path, const char *location,
+                           size_t bytes, External *file) {
     int64_t offset = 0, length = (int64_t)bytes;
     TRY(read_number(tensor, "offset", &offset));
     TRY(read_number(tensor, "length", &length));
     if ((size_t)length != bytes)
         return fail(REEL_ERROR_FORMAT, "its length is %" PRId64 " bytes, but its shape takes %zu",
                     length, bytes);
-    char path[PATH_MAX] = "";
     size_t size;
-    TRY(resolve(model_path, location, path));
-    TRY(file_open(path, file, &size));
-    if ((size_t)offset > size || size - (size_t)offset < bytes)
-        return fail(REEL_ERROR_FORMAT,
-                    "the file has %zu bytes, too few for %zu at offset %" PRId64
-                    ": it is cut short, or is another model's",
-                    size, bytes, offset);
-    return lseek(*file, offset, SEEK_SET) < 0 ? fail_system("read the file") : REEL_OK;
+    TRY(resolve(model_path, location, file->path));
+    TRY(file_open(file->path, &file->descriptor, &size));
+    file->offset = (size_t)offset;
+    if (file->offset <= size && size - file->offset >= bytes) return REEL_OK;
+    close(file->descriptor);
+    return fail(REEL_ERROR_FORMAT,
+                "the file has %zu bytes, too few for %zu at offset %" PRId64
+                ": it is cut short, or is another model's",
+                size, bytes, offset);
+}
+
+static reel_status blame_location(const Onnx__Tensor *tensor, reel_status status) {
+    if (!status) return REEL_OK;
+    return fail(status, "in \"%s\": %s", find_entry(tensor, "location"), reel_last_error());
+}
+
+// Opens the file that has the tensor's `bytes` bytes.
+static reel_status open_external(const Onnx__Tensor *tensor, const char *model_path, size_t bytes,
+                                 External *file) {
+    TRY(check_entries(tensor));
+    const char *location = find_entry(tensor, "location");
+    if (!location || !*location)
+        return fail(REEL_ERROR_FORMAT, "it does not say which file it is in");
+    return blame_location(tensor, open_at(tensor, model_path, location, bytes, file));
+}
+
+reel_status count_file(Files *files, const char *path) {
+    struct stat facts;
+    if (stat(path, &facts)) return fail_system("examine the file");
+    const uint64_t key = random_derive(facts.st_dev, facts.st_ino);
+    if (map_find(&files->seen, key)) return REEL_OK;
+    files->bytes += (size_t)facts.st_size;
+    return map_put(&files->seen, key, 0);
 }
 
 // ---- Elements
+
+static size_t width_in_file(const Onnx__Tensor *tensor) {
+    return tensor->data_type == ONNX_INT32 ? 4
+                                           : reel_dtype_size(dtype_from_onnx(tensor->data_type));
+}
+
+static reel_status read_dims(const Onnx__Tensor *tensor, reel_shape *shape) {
+    *shape = (reel_shape){(int32_t)tensor->n_dims};
+    for (size_t i = 0; i < tensor->n_dims && i < REEL_MAX_RANK; i++)
+        shape->size[i] = tensor->dims[i];
+    return check_shape(shape) ? fail(REEL_ERROR_FORMAT, "%s", reel_last_error()) : REEL_OK;
+}
 
 static reel_status allocate(const reel_shape *shape, reel_dtype dtype, Array *array) {
     Context cpu;
@@ -95,16 +147,14 @@ static reel_status allocate(const reel_shape *shape, reel_dtype dtype, Array *ar
 }
 
 static reel_status read_external(const Onnx__Tensor *tensor, const char *model_path,
-                                 const reel_shape *shape, size_t bytes, Array *array) {
-    const char *location = find_entry(tensor, "location");
-    if (!location || !*location)
-        return fail(REEL_ERROR_FORMAT, "it does not say which file it is in");
-    int file = -1;
-    reel_status status = open_external(tensor, model_path, location, bytes, &file);
-    if (!status) status = allocate(shape, dtype_from_onnx(tensor->data_type), array);
-    if (!status) status = file_read(file, array_host_data(array), bytes);
-    if (file >= 0) close(file);
-    return status ? fail(status, "in \"%s\": %s", location, reel_last_error()) : REEL_OK;
+                                 const reel_shape *shape, Array *array) {
+    const size_t bytes = (size_t)shape_count(shape) * width_in_file(tensor);
+    External file = {0};
+    TRY(open_external(tensor, model_path, bytes, &file));
+    reel_status status = allocate(shape, dtype_from_onnx(tensor->data_type), array);
+    if (!status) status = file_read_at(file.descriptor, file.offset, array_host_data(array), bytes);
+    close(file.descriptor);
+    return blame_location(tensor, status);
 }
 
 // The field that holds the elements, which those narrower than 32 bits do not fill.
@@ -113,7 +163,8 @@ typedef struct {
     size_t bytes, stride;
 } Field;
 
-static Field field_of(const Onnx__Tensor *tensor, size_t width) {
+static Field field_of(const Onnx__Tensor *tensor) {
+    const size_t width = width_in_file(tensor);
     const reel_dtype dtype = dtype_from_onnx(tensor->data_type);
     if (tensor->has_raw_data) return (Field){tensor->raw_data.data, tensor->raw_data.len, width};
     if (dtype == REEL_FLOAT32) return (Field){tensor->float_data, 4 * tensor->n_float_data, 4};
@@ -122,13 +173,17 @@ static Field field_of(const Onnx__Tensor *tensor, size_t width) {
     return (Field){tensor->int32_data, 4 * tensor->n_int32_data, 4};
 }
 
-static reel_status read_field(const Onnx__Tensor *tensor, const reel_shape *shape, size_t width,
-                              Array *array) {
-    const Field field = field_of(tensor, width);
-    const size_t count = (size_t)shape_count(shape);
-    if (field.bytes != count * field.stride)
-        return fail(REEL_ERROR_FORMAT, "its shape %s takes %zu bytes, but it has %zu",
-                    SHAPE_TEXT(shape), count * field.stride, field.bytes);
+static reel_status check_field(const Field *field, const reel_shape *shape) {
+    const size_t bytes = (size_t)shape_count(shape) * field->stride;
+    if (field->bytes == bytes) return REEL_OK;
+    return fail(REEL_ERROR_FORMAT, "its shape %s takes %zu bytes, but it has %zu",
+                SHAPE_TEXT(shape), bytes, field->bytes);
+}
+
+static reel_status read_field(const Onnx__Tensor *tensor, const reel_shape *shape, Array *array) {
+    const Field field = field_of(tensor);
+    const size_t count = (size_t)shape_count(shape), width = width_in_file(tensor);
+    TRY(check_field(&field, shape));
     TRY(allocate(shape, dtype_from_onnx(tensor->data_type), array));
     char *out = array_host_data(array);
     if (count && field.stride == width) memcpy(out, field.data, field.bytes);
@@ -146,18 +201,27 @@ static void widen_int32(char *data, size_t count) {
     }
 }
 
+reel_status onnx_tensor_measure(const Onnx__Tensor *tensor, const char *model_path, Files *files,
+                                reel_shape *shape) {
+    TRY(read_dims(tensor, shape));
+    const Field field = field_of(tensor);
+    if (tensor->data_location != ONNX_EXTERNAL) return check_field(&field, shape);
+    External file = {0};
+    TRY(open_external(tensor, model_path, (size_t)shape_count(shape) * width_in_file(tensor),
+                      &file));
+    close(file.descriptor);
+    return count_file(files, file.path);
+}
+
 reel_status onnx_tensor_read(const Onnx__Tensor *tensor, const char *model_path, Array *array) {
     *array = (Array){0};
-    reel_shape shape = {(int32_t)tensor->n_dims};
-    for (size_t i = 0; i < tensor->n_dims && i < REEL_MAX_RANK; i++)
-        shape.size[i] = tensor->dims[i];
-    if (check_shape(&shape)) return fail(REEL_ERROR_FORMAT, "%s", reel_last_error());
+    reel_shape shape;
+    TRY(read_dims(tensor, &shape));
     const reel_dtype dtype = dtype_from_onnx(tensor->data_type);
     const size_t count = (size_t)shape_count(&shape);
-    const size_t width = tensor->data_type == ONNX_INT32 ? 4 : reel_dtype_size(dtype);
     const reel_status status = tensor->data_location == ONNX_EXTERNAL
-                                   ? read_external(tensor, model_path, &shape, count * width, array)
-                                   : read_field(tensor, &shape, width, array);
+                                   ? read_external(tensor, model_path, &shape, array)
+                                   : read_field(tensor, &shape, array);
     if (status) {
         array_release(array);
         return status;

@@ -1,6 +1,8 @@
 // Making data, and moving their elements.
 #include "deploy/onnx/operators/datum.h"
 
+#include "core/budget.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <reel/create.h>
@@ -10,6 +12,15 @@
 #include <string.h>
 
 void *run_allocate(Run *run, size_t count, size_t item_bytes) {
+    enum { BLOCK_OVERHEAD = 64 };
+    const size_t left = MAX_HOST_BYTES - run->host_bytes;
+    if (left < BLOCK_OVERHEAD || count > (left - BLOCK_OVERHEAD) / item_bytes) {
+        reel_fail(REEL_ERROR_UNSUPPORTED,
+                  "the sizes and tables that the model works out would pass the limit of %d MiB",
+                  MAX_HOST_BYTES >> 20);
+        return NULL;
+    }
+    run->host_bytes += count * item_bytes + BLOCK_OVERHEAD;
     void *block = VECTOR_RESERVE(run->blocks, 1) ? NULL : memory_allocate(count, item_bytes);
     if (block) VECTOR_PUSH(run->blocks, block);
     return block;
@@ -106,9 +117,17 @@ Datum datum_permute(Run *run, Datum x, reel_axes order) {
     return copy_view(run, &x, shape, 0, strides);
 }
 
+// A view takes no memory, but a sum over one of any size could take years.
+static reel_status check_would_fit(const Run *run, reel_dtype dtype, const reel_shape *shape) {
+    const size_t bytes = (size_t)shape_count(shape) * reel_dtype_size(dtype);
+    if (shape_count(shape) <= HOST_LIMIT || bytes <= budget_left(device_number(run->device)))
+        return REEL_OK;
+    return fail(REEL_ERROR_MEMORY, "out of memory: a tensor %s would not fit", SHAPE_TEXT(shape));
+}
+
 Datum datum_broadcast(Run *run, Datum x, reel_shape shape) {
     if (datum_failed(&x) || shape_equal(&x.shape, &shape)) return x;
-    if (check_shape(&shape)) return DATUM_FAILURE;
+    if (check_shape(&shape) || check_would_fit(run, x.dtype, &shape)) return DATUM_FAILURE;
     if (!x.host || shape_count(&shape) > HOST_LIMIT)
         return datum_of(reel_broadcast(run->tape, datum_tensor(run, x), shape));
     int64_t strides[REEL_MAX_RANK] = {0}, *own = strides + shape.rank - x.shape.rank;

@@ -27,9 +27,10 @@ typedef struct {
     reel_device device;
     reel_dtype real_in_file, real; // a floating dtype, and what the module has been cast to
     VECTOR(void *) blocks;
+    size_t host_bytes; // in those
 } Run;
 
-// Zeroed memory that lasts as long as the run; or NULL with an error.
+// Zeroed memory that lasts as long as the run, MAX_HOST_BYTES in all; or NULL with an error.
 void *run_allocate(Run *run, size_t count, size_t item_bytes);
 
 // What one of the file's dtypes is in this run. Casting the module leaves shape arithmetic alone.

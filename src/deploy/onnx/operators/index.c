@@ -4,10 +4,14 @@
 #include <inttypes.h>
 #include <reel/index.h>
 #include <reel/resize.h>
+#include <reel/shape.h>
 
 // ---- Cutting and joining
 
 static Datum slice_axis(Run *run, Datum x, int axis, int64_t start, int64_t end, int64_t step) {
+    // The library clamps in the same way, and an export must see that it did.
+    if (!x.host && step > 0)
+        return datum_of(reel_slice(run->tape, x.tensor, axis, start, end, step));
     const int64_t size = x.shape.size[axis], last = step > 0 ? size : size - 1;
     start = min64(max64(start < 0 ? start + size : start, 0), last);
     end = min64(max64(end < 0 ? end + size : end, step > 0 ? 0 : -1), last);
@@ -64,7 +68,7 @@ static reel_status concat(Run *run) {
     int axis;
     TRY(read_axis(integer_attribute(run, "axis", 0), input(run, 0).shape.rank, &axis));
     Datum *parts = run_allocate(run, input_count(run), sizeof *parts);
-    if (!parts) return REEL_ERROR_MEMORY;
+    if (!parts) return last_failure();
     for (size_t i = 0; i < input_count(run); i++) parts[i] = input(run, i);
     return give(run, datum_concat(run, parts, input_count(run), axis));
 }
@@ -204,8 +208,7 @@ static Datum pad_axis(Run *run, Datum x, int axis, int64_t before, int64_t after
     const int64_t size = x.shape.size[axis], most = max64(before, after);
     const bool reflect = config.mode == REEL_PAD_REFLECT;
     if (!most) return x;
-    if ((reflect || config.mode == REEL_PAD_CIRCULAR) && size && most > size - reflect &&
-        most <= INT32_MAX)
+    if ((reflect || config.mode == REEL_PAD_CIRCULAR) && size && most > size - reflect)
         return pad_periodically(run, x, axis, before, after, reflect);
     config.axes = REEL_AXES(axis);
     config.pad_lo[0] = before;

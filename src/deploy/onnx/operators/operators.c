@@ -5,12 +5,13 @@
 #include <math.h>
 #include <string.h>
 
+const Operator *const operator_families[FAMILY_COUNT] = {
+    elementwise_operators, shape_operators,  index_operators, reduce_operators,
+    layer_operators,       window_operators, resize_operators};
+
 const Operator *find_operator(const char *name) {
-    static const Operator *const families[] = {
-        elementwise_operators, shape_operators,  index_operators, reduce_operators,
-        layer_operators,       window_operators, resize_operators};
-    for (size_t i = 0; i < REEL_COUNT(families); i++) {
-        for (const Operator *op = families[i]; op->name; op++) {
+    for (size_t i = 0; i < FAMILY_COUNT; i++) {
+        for (const Operator *op = operator_families[i]; op->name; op++) {
             if (strcmp(op->name, name) == 0) return op;
         }
     }
@@ -45,6 +46,8 @@ static reel_status check_attribute(const AttributeRule *rule, const Onnx__Attrib
     if (attribute->type != (int32_t)rule->type)
         return refuse("the attribute %s is of the wrong type", name);
     if (rule->choices && !is_choice(rule->choices, text)) return refuse("%s \"%s\"", name, text);
+    if (rule->positive && attribute->integer < 1)
+        return refuse("%" PRId64 " as its %s", attribute->integer, name);
     return REEL_OK;
 }
 
@@ -70,8 +73,12 @@ reel_status check_instruction(const Program *program, const Instruction *instruc
     const Operator *op = instruction->op;
     const Onnx__Node *node = instruction->node;
     if (!op) return refuse("no such operator in Reel");
-    for (size_t i = 0; i < node->n_attributes; i++)
-        TRY(check_attribute(op->attributes, node->attributes[i]));
+    for (size_t i = 0; i < node->n_attributes; i++) {
+        const Onnx__Attribute *attribute = node->attributes[i];
+        TRY(check_attribute(op->attributes, attribute));
+        if (find_attribute(node, attribute->name) != attribute)
+            return refuse("it has the attribute %s twice", attribute->name);
+    }
     for (const AttributeRule *rule = op->attributes; rule && rule->name; rule++) {
         if (rule->required && !find_attribute(node, rule->name))
             return refuse("it lacks the attribute %s", rule->name);

@@ -9,12 +9,15 @@ typedef struct {
     AttributeType type;
     const char *choices; // for text: what it may be, between bars
     bool required;
+    bool positive; // for an integer, where the library would take zero to mean something
 } AttributeRule;
 
 #define REAL(name)                                                                                 \
     { name, ATTRIBUTE_REAL }
 #define INTEGER(name)                                                                              \
     { name, ATTRIBUTE_INTEGER }
+#define POSITIVE(name)                                                                             \
+    { name, ATTRIBUTE_INTEGER, .positive = true }
 #define INTEGERS(name)                                                                             \
     { name, ATTRIBUTE_INTEGERS }
 #define CHOICE(name, choices)                                                                      \
@@ -48,6 +51,9 @@ typedef struct Operator {
 // Each ends with a row that has no name.
 extern const Operator elementwise_operators[], shape_operators[], index_operators[],
     reduce_operators[], layer_operators[], window_operators[], resize_operators[];
+
+enum { FAMILY_COUNT = 7 };
+extern const Operator *const operator_families[FAMILY_COUNT];
 
 // ---- While loading
 
@@ -107,7 +113,12 @@ bool attribute_is(const Run *run, const char *name, const char *choice);
 #define NO_INPUT SIZE_MAX
 reel_status read_setting(Run *run, size_t index, const char *attribute, Datum *setting);
 
-// The same, for one number. Leaves `number` alone if the input is absent.
+// For a list that stands for an absent one when it is empty.
+static inline void drop_if_empty(Datum *setting) {
+    if (!datum_count(setting)) setting->host = NULL;
+}
+
+// As read_setting(), for one number. Leaves `number` alone if the input is absent.
 reel_status read_number(Run *run, size_t index, double *number);
 
 // Within plus and minus 2^53, so that sums of a few cannot overflow.

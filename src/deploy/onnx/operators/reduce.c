@@ -57,7 +57,7 @@ static reel_status reduce(Run *run) {
     Datum listed;
     reel_axes axes = {0};
     TRY(read_setting(run, 1, "axes", &listed));
-    if (!datum_count(&listed)) listed.host = NULL;
+    drop_if_empty(&listed);
     if (listed.host || !integer_attribute(run, "noop_with_empty_axes", 0))
         TRY(read_axes(&listed, x.shape.rank, &axes));
     const Datum result = reduced(run, x, axes);
@@ -155,7 +155,7 @@ const Operator reduce_operators[] = {
     {"ReduceLogSumExp", REDUCTION(LOG_SUM_EXP)},
     {"GlobalAveragePool", reduce_spatial, 1, 1, MEAN},
     {"GlobalMaxPool", reduce_spatial, 1, 1, MAX},
-    {"GlobalLpPool", reduce_spatial, 1, 1, L2, ATTRIBUTES(INTEGER("p"))},
+    {"GlobalLpPool", reduce_spatial, 1, 1, L2, ATTRIBUTES(POSITIVE("p"))},
     {"ArgMax", find_extreme, 1, 1, MAX, SEARCH},
     {"ArgMin", find_extreme, 1, 1, MIN, SEARCH},
     {"TopK", top_k, 1, 2, .extra_outputs = 1, SETTINGS_FROM(1),

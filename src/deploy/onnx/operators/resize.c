@@ -63,12 +63,12 @@ static void read_modes(const Run *run, bool early, Resize *resize) {
         real_attribute(run, "cubic_coeff_a", -0.75)};
 }
 
-// An empty list stands for an absent one.
 static reel_status read_per_axis(Run *run, size_t index, const char *name, int count,
                                  const double **numbers) {
     Datum list;
     TRY(read_setting(run, index, NULL, &list));
-    *numbers = datum_count(&list) ? list.host : NULL;
+    drop_if_empty(&list);
+    *numbers = list.host;
     if (!*numbers || datum_count(&list) == count) return REEL_OK;
     return fail(REEL_ERROR_SHAPE, "the list of %s is %s, not [%d]", name, SHAPE_TEXT(&list.shape),
                 count);
@@ -94,6 +94,7 @@ static reel_status read_resize(Run *run, const reel_shape *shape, Resize *resize
     reel_axes axes;
     const double *region = NULL, *scales, *sizes;
     TRY(read_setting(run, NO_INPUT, "axes", &listed));
+    drop_if_empty(&listed);
     TRY(read_axes(&listed, shape->rank, &axes));
     if (resize->coordinates == CROP) TRY(read_per_axis(run, 1, "bounds", 2 * axes.count, &region));
     TRY(read_per_axis(run, early ? 1 : 2, "scales", axes.count, &scales));
@@ -208,16 +209,16 @@ static Datum interpolate(Run *run, const Resize *resize, Datum x, int number) {
     const double narrowing = resize->antialias && axis->output ? fmin(axis->scale, 1) : 1;
     const int64_t count = axis->output,
                   taps = 2 * (int64_t)ceil((resize->kernel == CUBIC ? 2 : 1) / narrowing);
-    double *places, *weights;
-    const Datum all_places = datum_new(run, REEL_INT64, REEL_SHAPE(taps, count), &places);
-    const Datum all_weights = datum_new(run, x.dtype, REEL_SHAPE(taps, count), &weights);
-    if (!places || !weights) return DATUM_FAILURE;
+    if (check_at_most((size_t)taps, MAX_TAPS, "inputs to each output")) return DATUM_FAILURE;
+    double *places;
+    datum_new(run, REEL_FLOAT64, REEL_SHAPE(2, taps, count), &places);
+    if (!places) return DATUM_FAILURE;
+    double *weights = places + taps * count;
     find_taps(resize, axis, narrowing, taps, places, weights);
     Datum sum = {0};
     for (int64_t tap = 0; tap < taps; tap++) {
-        const Datum indices = {REEL_NONE, all_places.host + tap * count, REEL_INT64,
-                               REEL_SHAPE(count)};
-        const Datum weight = {REEL_NONE, all_weights.host + tap * count, x.dtype,
+        const Datum indices = {REEL_NONE, places + tap * count, REEL_INT64, REEL_SHAPE(count)};
+        const Datum weight = {REEL_NONE, weights + tap * count, x.dtype,
                               along(x.shape.rank, number, count)};
         const Datum term =
             datum_combine(run, datum_take(run, x, number, indices), BINARY_MUL, weight);
@@ -260,7 +261,8 @@ static bool upsampling_matches(const Resize *resize, const Stretching *axis) {
         return (!resize->antialias || axis->scale >= 1) &&
                (resize->coordinates == ALIGN_CORNERS || (centred && scale_is_exact(axis)));
     }
-    if (resize->kernel != NEAREST || resize->coordinates == CROP) return false;
+    if (resize->kernel != NEAREST || resize->coordinates == CROP || axis->output > MAX_TABLE)
+        return false;
     const AxisMap map = {MAP_NEAREST, axis->input, axis->output,
                          .ratio = (double)axis->input / (double)axis->output};
     for (int64_t i = 0; i < axis->output; i++) {

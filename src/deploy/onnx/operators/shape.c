@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <reel/index.h>
 
 // ---- Sizes and constants
 
@@ -71,15 +72,22 @@ static reel_status range(Run *run) {
     TRY(read_number(run, 1, &limit));
     TRY(read_number(run, 2, &delta));
     const double count = ceil((limit - start) / delta);
-    if (!(count <= INT32_MAX) || delta == 0)
-        return fail(REEL_ERROR_ARGUMENT, "the range from %g to %g by %g is too long", start, limit,
+    if (isnan(count) || delta == 0)
+        return fail(REEL_ERROR_ARGUMENT, "there is no range from %g to %g by %g", start, limit,
                     delta);
+    if (count > MAX_TABLE)
+        return fail(REEL_ERROR_UNSUPPORTED,
+                    "the range from %g to %g by %g is longer than the limit of %d", start, limit,
+                    delta, MAX_TABLE);
+    const reel_dtype dtype = output_dtype(run, input(run, 0).dtype);
+    if (count > HOST_LIMIT)
+        return give_tensor(run, reel_arange(run->tape, start, limit, delta, dtype, run->device));
     double *numbers;
     const Datum result =
         datum_new(run, REEL_FLOAT64, REEL_SHAPE((int64_t)fmax(count, 0)), &numbers);
     for (int64_t i = 0; numbers && i < datum_count(&result); i++)
         numbers[i] = start + (double)i * delta;
-    return give(run, datum_cast(run, result, output_dtype(run, input(run, 0).dtype)));
+    return give(run, datum_cast(run, result, dtype));
 }
 
 // ---- Reshaping
@@ -146,6 +154,7 @@ static reel_status squeeze(Run *run) {
     Datum listed;
     reel_axes axes, ones = {0};
     TRY(read_setting(run, 1, "axes", &listed));
+    drop_if_empty(&listed);
     TRY(read_axes(&listed, x.shape.rank, &axes));
     for (int i = 0; i < axes.count; i++) {
         if (x.shape.size[axes.axis[i]] == 1)

@@ -104,10 +104,15 @@ static reel_status crop_transposed(const Run *run, Window *window) {
     TRY(read_list(run, "output_shape", window->axes, wanted));
     for (int axis = 0; axis < window->axes; axis++) {
         const int64_t size = window->size[axis], stride = window->stride[axis];
-        if (!wanted[axis] && window->same) wanted[axis] = size * stride;
-        if (wanted[axis])
-            share_padding(window, axis,
-                          (size - 1) * stride + extent(window, axis) + extra[axis] - wanted[axis]);
+        const int64_t full = (size - 1) * stride + extent(window, axis) + extra[axis];
+        if (!wanted[axis] && window->same) {
+            wanted[axis] = size * stride;
+            if (wanted[axis] > full)
+                return fail(REEL_ERROR_UNSUPPORTED,
+                            "auto_pad SAME is not supported for a kernel shorter than its stride: "
+                            "ONNX and ONNX Runtime give different sizes, so set output_shape");
+        }
+        if (wanted[axis]) share_padding(window, axis, full - wanted[axis]);
         window->high[axis] -= extra[axis];
     }
     return REEL_OK;
@@ -266,7 +271,7 @@ static reel_status pool(Run *run) {
 #define SLIDING                                                                                    \
     CHOICE("auto_pad", "NOTSET|SAME_UPPER|SAME_LOWER|VALID"), INTEGERS("pads"),                    \
         INTEGERS("strides"), INTEGERS("dilations")
-#define CONVOLVING SLIDING, INTEGERS("kernel_shape"), INTEGER("group")
+#define CONVOLVING SLIDING, INTEGERS("kernel_shape"), POSITIVE("group")
 #define POOLING SLIDING, REQUIRED("kernel_shape", ATTRIBUTE_INTEGERS), INTEGER("ceil_mode")
 
 const Operator window_operators[] = {
@@ -276,5 +281,5 @@ const Operator window_operators[] = {
     {"MaxPool", pool, 1, 1, LARGEST, ATTRIBUTES(POOLING, INTEGER("storage_order")), check_window},
     {"AveragePool", pool, 1, 1, AVERAGE, ATTRIBUTES(POOLING, INTEGER("count_include_pad")),
      check_window},
-    {"LpPool", pool, 1, 1, NORM, ATTRIBUTES(POOLING, INTEGER("p")), check_window},
+    {"LpPool", pool, 1, 1, NORM, ATTRIBUTES(POOLING, POSITIVE("p")), check_window},
     {NULL}};
