@@ -7,9 +7,10 @@ The parts:
   nodes     onnx's own node tests: each must match, or be refused by name
   pytorch   models from both of PyTorch's exporters, against PyTorch
   fixtures  no check: writes the files in tests/deploy/onnx_files
+  seeds     no check: writes the fuzzer's seeds in tests/fuzz/inputs/onnx
 
-The first two are the default. They are quick, and need only numpy, onnx and onnxruntime. The last
-two need torch, torchvision and onnxscript. REEL_BUILD names the build folder.
+The first two are the default. They are quick, and need only numpy, onnx and onnxruntime. `pytorch`
+and `fixtures` need torch, torchvision and onnxscript. REEL_BUILD names the build folder.
 """
 
 import argparse
@@ -18,7 +19,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ["forms", "exports", "nodes", "pytorch", "fixtures"]
+PARTS = ["forms", "exports", "nodes", "pytorch", "fixtures", "seeds"]
 
 
 def main() -> None:
