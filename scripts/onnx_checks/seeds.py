@@ -89,7 +89,8 @@ SEEDS = {
     "searches": """a = ArgMax<select_last_index = 1>(m); b = ArgMin<axis = 1>(whole);
         k = Neg(last); c, d = TopK(m, k); e = CumSum<exclusive = 1, reverse = 1>(m, one)""",
     "sizes": """a = Shape<start = 1>(line); b = Gather(a, zero); c = Unsqueeze(b, first);
-        d = Concat<axis = 0>(c, last); e = Reshape(line, d); f = Size(e); g = Range(one, f, four)""",
+        d = Concat<axis = 0>(c, last); e = Reshape(line, d); f = Size(e);
+        g = Range(one, f, four)""",
     "constants": """a = Constant<value_ints = [2, 1, 3]>(); b = Constant<value = float[1] {2}>();
         c = ConstantOfShape<value = float[1] {3}>(a); d = Expand(b, pair); e = Tile(d, pair);
         f = Transpose(c); g = Constant<value_float = 1.5>()""",

@@ -11,17 +11,18 @@
 #include <unistd.h>
 
 static Writer writer, *const w = &writer;
-static Name none;
+static Name none, given; // the latter is the graph's input, if it has one
 
 static void setup(void) {
     scratch_enter();
-    open_tape();
+    tape = reel_tape_new(REEL_EVAL, &(reel_tape_config){.threads = 1});
     none = writer_copy(w, "");
 }
 
 static void teardown(void) {
     writer_free(w);
     writer = (Writer){0};
+    given = NULL;
     close_tape();
     scratch_leave();
 }
@@ -46,7 +47,7 @@ static void *repeated(void *item, size_t count) {
     return list;
 }
 
-// Writes m.onnx, with no inputs, from what has been emitted.
+// Writes m.onnx from what has been emitted.
 static void save(const Name *outputs, size_t count) {
     Onnx__TensorType tensor = ONNX__TENSOR_TYPE__INIT;
     Onnx__Type type = ONNX__TYPE__INIT;
@@ -62,6 +63,10 @@ static void save(const Name *outputs, size_t count) {
         graph.outputs[i]->name = outputs[i];
         graph.outputs[i]->type = &type;
     }
+    Onnx__Port port = ONNX__PORT__INIT;
+    port.name = given;
+    port.type = &type;
+    graph.inputs = repeated(&port, graph.n_inputs = given != NULL);
     graph.nodes = w->nodes.items;
     graph.n_nodes = w->nodes.count;
     graph.initialisers = w->initialisers.items;
@@ -247,6 +252,15 @@ static void many_taps(void) {
     resize_to(expanded(1 << 20), "linear", 1);
 }
 
+static void many_wide_norms(void) {
+    Name x = row();
+    for (int i = 0; i < 1000; i++) {
+        x = EMIT(w, "LRN", x);
+        with_integer(w, "size", HOST_LIMIT);
+    }
+    save_last();
+}
+
 static void sum_of_a_vast_view(void) {
     EMIT(w, "ReduceSum", expanded(INT64_C(1) << 50));
     save_last();
@@ -320,7 +334,8 @@ static const struct {
     {long_range, "longer than the limit of 33554432"},
     {long_nearest, "would pass the limit of 256 MiB"},
     {long_cubic, "would pass the limit of 256 MiB"},
-    {many_taps, "inputs to each output are more than the limit of 65536"},
+    {many_taps, "taps of LRN and Resize are more than the limit of 65536"},
+    {many_wide_norms, "66560 taps of LRN and Resize are more than the limit of 65536", 64},
     {sum_of_a_vast_view, "[1, 1, 1125899906842624] would not fit", .status = REEL_ERROR_MEMORY},
     {many_small_tables, "would pass the limit of 256 MiB", 320},
     {many_unknown_nodes, "\"Det_999\": no such operator in Reel; and 7 more"},
@@ -355,14 +370,13 @@ START_TEST(cost_is_linear) {
     }
     save(links, COUNT);
     reel_tensor *outputs = writer_allocate(w, COUNT, sizeof *outputs);
-    const reel_tape evaluating = reel_tape_new(REEL_EVAL, &(reel_tape_config){.threads = 1});
     caps_impose(1536 * MIB); // with room for a segment of the allocator
     const reel_module model = reel_onnx_import("m.onnx", NULL), clone = reel_module_clone(model);
-    ASSERT_OK(reel_module_call(evaluating, clone, NULL, 0, outputs, COUNT));
+    ASSERT_OK(reel_module_call(tape, clone, NULL, 0, outputs, COUNT));
     ASSERT_VALUES(outputs[COUNT - 1], REEL_SHAPE(1), COUNT + 1);
     reel_module_free(clone);
     reel_module_free(model);
-    reel_tape_free(evaluating);
+    reel_tape_reset(tape);
     caps_lift();
 }
 END_TEST
@@ -404,6 +418,31 @@ END_TEST
 START_TEST(a_range_too_long_for_the_host_is_a_tensor) {
     range_to(2001);
     ASSERT_VALUES(total(reel_cast(tape, import_and_run(), REEL_FLOAT32)), REEL_SCALAR, 2001000);
+}
+END_TEST
+
+START_TEST(an_empty_triangle_takes_no_memory) {
+    EMIT(w, "Trilu", weight("x", REEL_SHAPE(0, INT32_MAX)));
+    save_last();
+    caps_impose(16 * MIB);
+    ASSERT_SHAPE(import_and_run(), REEL_SHAPE(0, INT32_MAX));
+    reel_tape_reset(tape);
+    caps_lift();
+}
+END_TEST
+
+// The end may be a true position, or stand for the end of any batch.
+START_TEST(an_imported_slice_keeps_its_end_when_exported) {
+    Name start = LIST(0), end = LIST(_i ? INT64_MAX : 4);
+    EMIT(w, "Slice", given = writer_copy(w, "x"), start, end);
+    save_last();
+    const reel_module model = reel_onnx_import("m.onnx", NULL);
+    const reel_tensor x = reel_full(tape, REEL_SHAPE(1), 1, REEL_FLOAT32, REEL_CPU);
+    ASSERT_FAILS(reel_onnx_export("again.onnx", model, &x, 1,
+                                  &(reel_onnx_export_config){.batch = REEL_BATCH_SYMBOLIC}),
+                 _i ? REEL_OK : REEL_ERROR_UNSUPPORTED,
+                 _i ? "" : "where a slice ends depends on it");
+    reel_module_free(model);
 }
 END_TEST
 
@@ -458,5 +497,7 @@ TESTS {
     tcase_add_test(tests, an_empty_list_of_axes_squeezes_them_all);
     tcase_add_test(tests, a_kernel_may_be_as_short_as_its_stride);
     tcase_add_test(tests, a_range_too_long_for_the_host_is_a_tensor);
+    tcase_add_test(tests, an_empty_triangle_takes_no_memory);
+    tcase_add_loop_test(tests, an_imported_slice_keeps_its_end_when_exported, 0, 2);
     tcase_add_test(tests, the_seeds_run_and_use_every_operator);
 }

@@ -23,7 +23,7 @@ enum {
     // While it runs.
     MAX_HOST_BYTES = 256 << 20, // of all the sizes and tables that one evaluation works out
     MAX_TABLE = MAX_HOST_BYTES / sizeof(double),
-    MAX_TAPS = 1 << 16 // the inputs along one axis that make an output of Resize
+    MAX_TAPS = 1 << 16 // of every LRN and Resize together: each takes operations of its own
 };
 
 static inline reel_status check_at_most(size_t count, size_t most, const char *things) {

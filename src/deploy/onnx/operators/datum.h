@@ -28,10 +28,16 @@ typedef struct {
     reel_dtype real_in_file, real; // a floating dtype, and what the module has been cast to
     VECTOR(void *) blocks;
     size_t host_bytes; // in those
+    size_t taps;
 } Run;
 
 // Zeroed memory that lasts as long as the run, MAX_HOST_BYTES in all; or NULL with an error.
 void *run_allocate(Run *run, size_t count, size_t item_bytes);
+
+// For an operator that is about to add up that many shifted copies of a tensor.
+static inline reel_status count_taps(Run *run, int64_t taps) {
+    return check_at_most(run->taps += (size_t)taps, MAX_TAPS, "taps of LRN and Resize");
+}
 
 // What one of the file's dtypes is in this run. Casting the module leaves shape arithmetic alone.
 static inline reel_dtype run_dtype(const Run *run, SlotId slot, reel_dtype dtype) {

@@ -174,6 +174,7 @@ static reel_status triangle(Run *run) {
     TRY(read_number(run, 1, &diagonal));
     if (x.shape.rank < 2)
         return fail(REEL_ERROR_SHAPE, "the input %s is no matrix", SHAPE_TEXT(&x.shape));
+    if (!datum_count(&x)) return give(run, x); // its other sizes may be vast
     const reel_tape tape = run->tape;
     const int64_t *size = &x.shape.size[x.shape.rank - 2];
     const Datum rows = datum_of(reel_arange(tape, 0, (double)size[0], 1, REEL_INT64, run->device));

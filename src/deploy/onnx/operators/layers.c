@@ -139,6 +139,7 @@ static reel_status local_response_norm(Run *run) {
     if (x.shape.rank < 2 || size < 1 || size > HOST_LIMIT)
         return fail(REEL_ERROR_SHAPE, "the input %s has no %" PRId64 " channels to sum over",
                     SHAPE_TEXT(&x.shape), size);
+    TRY(count_taps(run, size));
     const int64_t before[REEL_MAX_RANK] = {0, (size - 1) / 2}, after[REEL_MAX_RANK] = {0, size / 2};
     const Datum squares =
         pad_with_number(run, datum_combine(run, x, BINARY_MUL, x), before, after, 0);

@@ -209,7 +209,7 @@ static Datum interpolate(Run *run, const Resize *resize, Datum x, int number) {
     const double narrowing = resize->antialias && axis->output ? fmin(axis->scale, 1) : 1;
     const int64_t count = axis->output,
                   taps = 2 * (int64_t)ceil((resize->kernel == CUBIC ? 2 : 1) / narrowing);
-    if (check_at_most((size_t)taps, MAX_TAPS, "inputs to each output")) return DATUM_FAILURE;
+    if (count_taps(run, taps)) return DATUM_FAILURE;
     double *places;
     datum_new(run, REEL_FLOAT64, REEL_SHAPE(2, taps, count), &places);
     if (!places) return DATUM_FAILURE;
