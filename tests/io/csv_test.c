@@ -1,3 +1,4 @@
+#include "support/caps.h"
 #include "support/files.h"
 #include "support/values.h"
 
@@ -42,6 +43,8 @@ static const File variations[] = {
     {"a,b,c\n7,1.5,2,-3\n8,4,0.25,600\n", {.index_column = true}},
     {"a,note,b,c\n1.5,\"x\ny\",2,-3\n4,,0.25,600\n",
      {.ignore = (const char *const[]){"note", NULL}}},
+    {"a,note,b,c\n1.5,\"x; y\tz\",2,-3\n4,\"x;y|\"\"z\"\"\t.\",0.25,600\n",
+     {.ignore = (const char *const[]){"note", "note", NULL}}},
     {"0,1,2\n1.5,2,-3\n4,0.25,600\n", {.header = REEL_HEADER_PRESENT}},
     {"9,9,9\n1.5,2,-3\n4,0.25,600\n", {.skip_lines = 1, .dtype = REEL_FLOAT64}},
     {"1.5,2,-3\n4,0.25,600\n", {(const char *const[]){NULL}, .label = "unused"}},
@@ -152,17 +155,84 @@ START_TEST(printed_doubles_come_back_exactly) {
 }
 END_TEST
 
-START_TEST(limits_and_configs_are_checked) {
-    enum { COLUMNS = (1 << 20) + 1 };
-    char *wide = memset(calloc(COLUMNS + 1, 1), ',', COLUMNS);
-    ASSERT_FAILS(reel_check(read_file(&(File){wide})), REEL_ERROR_FORMAT, "columns, the limit");
-    free(wide);
+static const struct {
+    const char *start, *text;
+    int64_t memory;
+    reel_status status;
+    const char *words;
+} bombs[] = {
+    {"1,2\n", "3", 128 * MIB, REEL_ERROR_FORMAT, "line 2 has more than 33554432 bytes, the limit"},
+    {"1,2\n\"", "3,4\n", 128 * MIB, REEL_ERROR_FORMAT, "not closed within 33554432 bytes"},
+    {"", "# \n", MIB, REEL_ERROR_FORMAT, "the limit of 50 title lines"},
+    {"", "3,4\n", MIB, REEL_ERROR_MEMORY, "reel_memory_set_limit"},
+};
+
+START_TEST(a_file_past_a_limit_is_refused_without_being_read_to_its_end) {
+    write_bomb("t.csv", bombs[_i].start, strlen(bombs[_i].start), bombs[_i].text);
+    caps_impose(bombs[_i].memory);
+    ASSERT_FAILS(reel_check(reel_csv_read("t.csv", NULL)), bombs[_i].status, bombs[_i].words);
+    caps_lift();
+}
+END_TEST
+
+// Text with as many spaces is one column.
+START_TEST(a_line_has_at_most_2_to_the_20_columns) {
+    enum { COLUMNS = 1 << 20 };
+    char *text = malloc(2 * COLUMNS + 32);
+    caps_impose(32 * MIB);
+    for (int spaced = 0; spaced < 2; spaced++) {
+        char *end = stpcpy(text, spaced ? "a,note\n7," : "");
+        for (int i = 0; i <= COLUMNS; i++) end = stpcpy(end, spaced ? "x " : "1,");
+        const reel_tensor table =
+            read_file(&(File){text, {(const char *[]){spaced ? "note" : NULL, NULL}}});
+        if (spaced)
+            ASSERT_VALUES(table, REEL_SHAPE(1, 1), 7);
+        else
+            ASSERT_FAILS(reel_check(table), REEL_ERROR_FORMAT, "1048576 columns, the limit");
+        reel_tensor_free(table);
+    }
+    caps_lift();
+    free(text);
+}
+END_TEST
+
+START_TEST(any_number_of_columns_may_be_ignored) {
+    enum { COLUMNS = 150000, KEPT = 777 };
+    static char names[COLUMNS][16];
+    static const char *ignore[COLUMNS];
+    FILE *file = fopen("t.csv", "w");
+    for (int i = 0; i < COLUMNS; i++) {
+        snprintf(names[i], sizeof *names, "gene%d", i);
+        fprintf(file, "%s,", names[i]);
+        if (i != KEPT) ignore[i - (i > KEPT)] = names[i];
+    }
+    for (int i = 0; i < COLUMNS; i++) fprintf(file, "%c%d", i ? ',' : '\n', i);
+    ck_assert_int_eq(fclose(file), 0);
+    caps_impose(32 * MIB);
+    const reel_tensor table = reel_csv_read("t.csv", &(reel_csv_config){ignore});
+    ASSERT_VALUES(table, REEL_SHAPE(1, 1), KEPT);
+    reel_tensor_free(table);
+    caps_lift();
+}
+END_TEST
+
+START_TEST(unquoted_text_with_another_separator_needs_the_config) {
+    File file = {"a,note,b,c\n1.5,x;y,2,-3\n4,x;z,0.25,600\n", {(const char *[]){"note", NULL}}};
+    ASSERT_FAILS(reel_check(read_file(&file)), REEL_ERROR_NOT_FOUND, "set `separator`");
+    file.config.separator = ',';
+    assert_table(read_file(&file));
+}
+END_TEST
+
+START_TEST(configs_are_checked) {
     const reel_csv_config bad[] = {{.dtype = REEL_INT64}, {.separator = '"'}, {.decimal_mark = ';'},
                                    {.header = 3},         {.labels = 3},      {.skip_lines = -1},
                                    {.reserved = {1}}};
     for (size_t i = 0; i < REEL_COUNT(bad); i++)
         ASSERT_FAILS(reel_check(read_file(&(File){"1,2\n", bad[i]})), REEL_ERROR_ARGUMENT,
                      "config");
+    const File file = {"a,b\n1,2\n", {(const char *[]){"a", "z", "c", NULL}}};
+    ASSERT_FAILS(reel_check(read_file(&file)), REEL_ERROR_NOT_FOUND, "no column is named \"z\"");
 }
 END_TEST
 
@@ -175,5 +245,10 @@ TESTS {
     tcase_add_test(tests, a_row_does_not_stand_in_for_a_short_header);
     tcase_add_test(tests, missing_values_are_read_on_request);
     tcase_add_test(tests, printed_doubles_come_back_exactly);
-    tcase_add_test(tests, limits_and_configs_are_checked);
+    tcase_add_loop_test(tests, a_file_past_a_limit_is_refused_without_being_read_to_its_end, 0,
+                        REEL_COUNT(bombs));
+    tcase_add_test(tests, a_line_has_at_most_2_to_the_20_columns);
+    tcase_add_test(tests, any_number_of_columns_may_be_ignored);
+    tcase_add_test(tests, unquoted_text_with_another_separator_needs_the_config);
+    tcase_add_test(tests, configs_are_checked);
 }

@@ -1,9 +1,58 @@
 #include "io/csv/classes.h"
 
+#include "core/budget.h"
+#include "core/random.h"
 #include "io/ascii.h"
 
+enum { BLOCK_OVERHEAD = 64 };
+
+// The memory limit does not see small blocks, of which a file may ask for any number.
+static reel_status count_name(Classes *classes, Cell cell) {
+    const size_t bytes = (size_t)cell.length + BLOCK_OVERHEAD;
+    TRY(budget_take(0, bytes));
+    classes->counted += bytes;
+    return REEL_OK;
+}
+
+reel_status classes_place(Classes *classes, Cell cell, int64_t *place) {
+    char *name = cell_copy(cell);
+    if (!name) return REEL_ERROR_MEMORY;
+    // The seed differs from run to run, so that no file can make its names collide.
+    uint64_t key = random_derive_text((uintptr_t)classes, name);
+    for (const int64_t *known; (known = map_find(&classes->places, key)); key++) {
+        if (strcmp(classes->names.items[*known], name) != 0) continue;
+        memory_free(name);
+        *place = *known;
+        return REEL_OK;
+    }
+    *place = (int64_t)classes->names.count;
+    TRY(names_add(&classes->names, name));
+    TRY(count_name(classes, cell));
+    return map_put(&classes->places, key, *place);
+}
+
+reel_status classes_sort(Classes *classes, int64_t *labels, int64_t count, Names *sorted) {
+    Names *names = &classes->names;
+    TRY(VECTOR_RESERVE(*sorted, names->count));
+    int64_t *ranks = ALLOCATE(int64_t, names->count);
+    if (!ranks) return REEL_ERROR_MEMORY;
+    for (size_t i = 0; i < names->count; i++) VECTOR_PUSH(*sorted, names->items[i]);
+    names_sort(sorted);
+    for (size_t i = 0; i < names->count; i++) ranks[i] = names_find(sorted, names->items[i]);
+    names->count = 0;
+    for (int64_t i = 0; i < count; i++) labels[i] = ranks[labels[i]];
+    memory_free(ranks);
+    return REEL_OK;
+}
+
+void classes_free(Classes *classes) {
+    names_free(&classes->names);
+    map_free(&classes->places);
+    budget_give_back(0, classes->counted);
+}
+
 // "Cat" or "cat." beside "cat" is more likely a slip than a class. "A" beside "a" is not.
-static reel_status check_spellings(const Names *classes) {
+reel_status check_spellings(const Names *classes) {
     Names plain = {0};
     reel_status status = REEL_OK;
     for (size_t i = 0; i < classes->count && !status; i++) {
@@ -23,18 +72,4 @@ static reel_status check_spellings(const Names *classes) {
     }
     names_free(&plain);
     return status;
-}
-
-reel_status classes_among(const Names *names, bool check_slips, Names *classes) {
-    Names sorted = {ALLOCATE(char *, names->count), names->count};
-    if (!sorted.items) return REEL_ERROR_MEMORY;
-    memcpy(sorted.items, names->items, names->count * sizeof *names->items);
-    names_sort(&sorted);
-    reel_status status = REEL_OK;
-    for (size_t i = 0; i < sorted.count && !status; i++) {
-        if (!i || strcmp(sorted.items[i - 1], sorted.items[i]) != 0)
-            status = names_add(classes, memory_copy_text(sorted.items[i]));
-    }
-    memory_free(sorted.items);
-    return status || !check_slips ? status : check_spellings(classes);
 }

@@ -33,8 +33,12 @@ static reel_status fail_to_find(const Sheet *sheet, const char *name) {
     for (size_t i = 0, used = 0; i < sheet->names.count && used < sizeof list; i++)
         used += (size_t)snprintf(list + used, sizeof list - used, "%s\"%s\"", i ? ", " : "",
                                  sheet->names.items[i]);
-    return fail(REEL_ERROR_NOT_FOUND, "no column is named \"%s\": line %" PRId64 " has %s%s", name,
-                sheet->header_line, list, strlen(list) + 1 == sizeof list ? "..." : "");
+    // Unquoted text may hold another separator in most rows.
+    const bool doubtful = !sheet->config->separator && strchr("\t;|", sheet->separator) &&
+                          memchr(sheet->records.text.items, ',', sheet->records.text.count);
+    return fail(REEL_ERROR_NOT_FOUND, "no column is named \"%s\": line %" PRId64 " has %s%s%s",
+                name, sheet->header_line, list, strlen(list) + 1 == sizeof list ? "..." : "",
+                doubtful ? ": if commas divide the cells, set `separator`" : "");
 }
 
 static bool is_named(const Sheet *sheet, int64_t column, const char *words) {
@@ -46,6 +50,34 @@ bool is_named_as_label(const Sheet *sheet, int64_t column) {
     return is_named(sheet, column, LABEL_NAMES);
 }
 
+// `names` is the config's `ignore`, sorted, since it may be as long as the header.
+static reel_status ignore_among(const Sheet *sheet, const Names *names, bool *found,
+                                ColumnRole *roles) {
+    for (int64_t column = 0; column < sheet->width; column++) {
+        const int64_t place = names_find(names, sheet->names.items[column]);
+        if (place < 0) continue;
+        roles[column] = COLUMN_IGNORED;
+        found[place] = true;
+    }
+    for (const char *const *name = sheet->config->ignore; *name; name++) {
+        if (!found[names_find(names, *name)]) return fail_to_find(sheet, *name);
+    }
+    return REEL_OK;
+}
+
+static reel_status ignore_named(const Sheet *sheet, ColumnRole *roles) {
+    Names names = {0};
+    reel_status status = REEL_OK;
+    for (const char *const *name = sheet->config->ignore; *name && !status; name++)
+        status = names_add(&names, memory_copy_text(*name));
+    names_sort(&names);
+    bool *found = status ? NULL : ALLOCATE(bool, names.count);
+    status = found ? ignore_among(sheet, &names, found, roles) : REEL_ERROR_MEMORY;
+    memory_free(found);
+    names_free(&names);
+    return status;
+}
+
 static reel_status ignore_columns(const Sheet *sheet, TableKind kind, ColumnRole *roles) {
     const reel_csv_config *config = sheet->config;
     // pandas and R leave their index unnamed, and pandas reads that back as "Unnamed: 0".
@@ -55,16 +87,7 @@ static reel_status ignore_columns(const Sheet *sheet, TableKind kind, ColumnRole
         if (is_named(sheet, column, kind == TABLE_PIXELS ? "unnamed: 0,id,index," : "unnamed: 0,"))
             roles[column] = COLUMN_IGNORED;
     }
-    for (const char *const *name = config->ignore; name && *name; name++) {
-        bool found = false;
-        for (int64_t column = 0; column < sheet->width; column++) {
-            if (strcmp(sheet->names.items[column], *name) != 0) continue;
-            roles[column] = COLUMN_IGNORED;
-            found = true;
-        }
-        if (!found) return fail_to_find(sheet, *name);
-    }
-    return REEL_OK;
+    return config->ignore && *config->ignore ? ignore_named(sheet, roles) : REEL_OK;
 }
 
 // Leaves `*label` negative if no column has the name.

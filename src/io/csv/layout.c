@@ -53,11 +53,9 @@ static reel_status survey(Sheet *sheet) {
         TRY(next_record(sheet, &found));
         if (!found) break;
         if (!records->text.items[strspn(records->text.items, SEPARATORS "\"")]) continue;
-        for (int i = 0; i < CANDIDATES; i++) {
-            TRY(records_split(records, 0,
-                              *(sheet->separator ? &sheet->separator : &SEPARATORS[i])));
-            widths[i][count] = records->width;
-        }
+        for (int i = 0; i < CANDIDATES; i++)
+            widths[i][count] = records_unquoted_width(
+                records, *(sheet->separator ? &sheet->separator : &SEPARATORS[i]));
         count++;
     }
     for (int i = 0; i < CANDIDATES && sheet->width < 2; i++) {
@@ -178,9 +176,9 @@ static reel_status check_titles(const Sheet *sheet, int64_t doubtful_line) {
 static reel_status pass_title(Sheet *sheet) {
     if (++sheet->title_lines > MAX_TITLE_LINES)
         return fail(REEL_ERROR_FORMAT,
-                    "found no row of numbers up to line %" PRId64 ": set `skip_lines` if they "
-                    "start later",
-                    sheet->records.line);
+                    "found no row of numbers up to line %" PRId64
+                    ", past the limit of %d title lines: set `skip_lines` if they start later",
+                    sheet->records.line, MAX_TITLE_LINES);
     memory_free(sheet->title);
     sheet->title = cell_copy(record_cell(&sheet->records, 0));
     return sheet->title ? REEL_OK : REEL_ERROR_MEMORY;

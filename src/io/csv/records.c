@@ -125,6 +125,23 @@ reel_status records_split(Records *records, size_t start, char separator) {
     }
 }
 
+int64_t records_unquoted_width(const Records *records, char separator) {
+    int64_t cells = 1, width = 0;
+    char before = ' ';
+    for (const char *at = records->text.items; *at; before = *at++) {
+        const char *close = *at == '"' && strchr(SEPARATORS, before) ? closing_quote(at) : NULL;
+        if (close) {
+            if (trimmed(at + 1, close).length) width = cells;
+            at = close;
+        } else if (*at == separator) {
+            cells += separator != ' ' || before != ' ';
+        } else if (!is_padding(*at, 0)) {
+            width = cells;
+        }
+    }
+    return width;
+}
+
 char *cell_copy(Cell cell) {
     char *copy = ALLOCATE(char, (size_t)cell.length + 1), *to = copy;
     for (int i = 0; copy && i < cell.length; i++) {

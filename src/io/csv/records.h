@@ -42,6 +42,10 @@ reel_status records_next(Records *records, bool *found);
 // Cuts the current record into cells, from the byte `start` on.
 reel_status records_split(Records *records, size_t start, char separator);
 
+// The width that such a split would find, had the separator no effect between quotes. It tells a
+// file's separator from the others that its text holds.
+int64_t records_unquoted_width(const Records *records, char separator);
+
 // Empty past the last.
 static inline Cell record_cell(const Records *records, int64_t column) {
     return column < records->width ? records->cells.items[column] : (Cell){"", 0};

@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 
-#define MAX_VALUES (INT64_C(1) << 32)
 // In fewer rows, an odd spread of labels is no sign of anything.
 enum { MAX_LABEL = (1 << 24) - 1, TELLING_ROWS = 20 };
 
@@ -30,7 +29,7 @@ typedef struct {
     ColumnRole *roles;
     int64_t rows, columns, label_column;
     Store values, labels;
-    Names label_names; // one for each row, if the labels are names
+    Classes classes; // if the labels are names
     bool labels_are_names, mark_is_sure;
     char mark;
     Witness first_mark, first_label, first_fraction, first_above_one;
@@ -155,12 +154,24 @@ static reel_status read_value(Reading *reading, int64_t column) {
 
 // ---- Labels
 
+static reel_status keep_label(Reading *reading, double value) {
+    TRY(store_reserve(&reading->labels, 1));
+    store_push(&reading->labels, value);
+    return REEL_OK;
+}
+
+static int64_t *class_numbers(const Reading *reading) {
+    return (void *)reading->labels.bytes.items;
+}
+
 static reel_status read_label_name(Reading *reading, int64_t column, Cell cell) {
     const size_t length = (size_t)cell.length;
     if (memchr(cell.text, '\n', length) || memchr(cell.text, '\r', length))
         return fail_at_cell(&reading->sheet, column,
                             "the label runs over several lines: is a quote missing?");
-    return names_add(&reading->label_names, cell_copy(cell));
+    int64_t place;
+    TRY(classes_place(&reading->classes, cell, &place));
+    return keep_label(reading, (double)place);
 }
 
 static reel_status read_label(Reading *reading, int64_t column) {
@@ -190,9 +201,7 @@ static reel_status read_label(Reading *reading, int64_t column) {
                             "the label \"%.*s\" is no whole number from 0 to %d: choose another "
                             "column, or set `labels` to REEL_LABELS_REAL or REEL_LABELS_NAMES",
                             SHOWN(cell), MAX_LABEL);
-    TRY(store_reserve(&reading->labels, 1));
-    store_push(&reading->labels, value);
-    return REEL_OK;
+    return keep_label(reading, value);
 }
 
 // A line above the rows that holds a class's name is what is left of a row.
@@ -208,18 +217,19 @@ static reel_status check_no_row_passed(const Reading *reading, const Names *clas
                 above, reading->first_label.line);
 }
 
-static bool is_only_one(const Names *names, size_t row) {
-    for (size_t i = 0; i < names->count; i++) {
-        if (i != row && strcmp(names->items[i], names->items[row]) == 0) return false;
+static bool is_only_one(const Reading *reading, int64_t row) {
+    const int64_t *labels = class_numbers(reading);
+    for (int64_t i = 0; i < reading->rows; i++) {
+        if (i != row && labels[i] == labels[row]) return false;
     }
     return true;
 }
 
 // A spreadsheet's row of totals would become a class.
-static reel_status check_no_totals_taken(const Names *names) {
-    const char *last = names->items[names->count - 1];
+static reel_status check_no_totals_taken(const Reading *reading, const Names *classes) {
+    const char *last = classes->items[class_numbers(reading)[reading->rows - 1]];
     if (!is_among(last, strcspn(last, ":"), "total,totals,grand total,sum,average,mean,", true) ||
-        !is_only_one(names, names->count - 1))
+        !is_only_one(reading, reading->rows - 1))
         return REEL_OK;
     return fail(REEL_ERROR_FORMAT,
                 "only the last row has the label \"%.40s\": remove it if it sums up the others, or "
@@ -230,14 +240,14 @@ static reel_status check_no_totals_taken(const Names *names) {
 // A header with numbers in it, as in "kind,400,410", reads as a row with a class of its own. Where
 // many classes are that rare, it tells nothing.
 static reel_status check_no_header_taken(const Reading *reading, const Names *classes) {
-    const Names *names = &reading->label_names;
     if (reading->sheet.header_line || reading->sheet.config->header != REEL_HEADER_DETECT ||
-        reading->rows < TELLING_ROWS || 4 * classes->count > names->count || !is_only_one(names, 0))
+        reading->rows < TELLING_ROWS || 4 * (int64_t)classes->count > reading->rows ||
+        !is_only_one(reading, 0))
         return REEL_OK;
     return fail(REEL_ERROR_FORMAT,
                 "line %" PRId64 " may be a header or a row, since only it has the label \"%.40s\": "
                 "set `header` to say which",
-                reading->first_label.line, names->items[0]);
+                reading->first_label.line, classes->items[*class_numbers(reading)]);
 }
 
 // If the label is really last, the first column is a corner's pixel, which is the same in every
@@ -257,13 +267,11 @@ static reel_status check_labels_vary(const Reading *reading) {
 }
 
 static reel_status number_the_names(Reading *reading, Names *classes) {
-    const Names *names = &reading->label_names;
-    const bool detected = reading->sheet.config->labels == REEL_LABELS_DETECT;
-    if (detected) TRY(check_no_totals_taken(names));
-    TRY(classes_among(names, detected, classes));
-    TRY(store_reserve(&reading->labels, reading->rows));
-    for (size_t i = 0; i < names->count; i++)
-        store_push(&reading->labels, (double)names_find(classes, names->items[i]));
+    TRY(classes_sort(&reading->classes, class_numbers(reading), reading->rows, classes));
+    if (reading->sheet.config->labels == REEL_LABELS_DETECT) {
+        TRY(check_no_totals_taken(reading, classes));
+        TRY(check_spellings(classes));
+    }
     TRY(check_no_header_taken(reading, classes));
     return check_no_row_passed(reading, classes);
 }
@@ -277,9 +285,6 @@ static reel_status read_row(Reading *reading) {
         return fail(REEL_ERROR_FORMAT, "line %" PRId64 " has %" PRId64 " column%s, but %s %" PRId64,
                     records->line, records->width, records->width == 1 ? "" : "s",
                     sheet->header_line ? "the header has" : "other rows have", sheet->width);
-    if (reading->values.count + reading->columns > MAX_VALUES)
-        return fail(REEL_ERROR_FORMAT, "the file has more than %" PRId64 " values, the limit",
-                    MAX_VALUES);
     TRY(store_reserve(&reading->values, reading->columns));
     for (int64_t column = 0; column < sheet->width; column++) {
         if (reading->roles[column] == COLUMN_VALUE) TRY(read_value(reading, column));
@@ -356,7 +361,7 @@ reel_status table_read(const char *path, const reel_csv_config *config, TableKin
     memory_free(reading.roles);
     memory_free(reading.values.bytes.items);
     memory_free(reading.labels.bytes.items);
-    names_free(&reading.label_names);
+    classes_free(&reading.classes);
     return status;
 }
 
