@@ -1,6 +1,7 @@
 // The files in pictures/ come from scripts/make_pictures.py.
 #include "core/memory.h"
 #include "io/picture.h"
+#include "support/caps.h"
 #include "support/files.h"
 #include "support/shared_tape.h"
 
@@ -8,6 +9,7 @@
 #include <reel/formats.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #define PICTURE(name) TESTS_FOLDER "/io/pictures/" name
@@ -107,20 +109,104 @@ START_TEST(a_file_cut_anywhere_is_refused_and_no_damage_crashes) {
 }
 END_TEST
 
-START_TEST(an_absurd_size_is_refused) {
-    const Bytes jpeg = read_bytes(forms[0]), png = read_bytes(forms[5]);
-    uint8_t *frame = memmem(jpeg.data, jpeg.size, "\xff\xc0", 2);
-    for (int huge = 0; huge < 2; huge++) {
-        frame[5] = frame[7] = png.data[18] = png.data[22] = huge ? 0xF0 : 0x20;
-        const uint32_t checksum = __builtin_bswap32((uint32_t)crc32(0, png.data + 12, 17));
-        memcpy(png.data + 29, &checksum, sizeof checksum);
-        for (int i = 0; i < 2; i++) {
-            write_bytes("absurd", (i ? png : jpeg).data, (i ? png : jpeg).size);
-            ASSERT_UNREAD("absurd", huge ? "the limits are" : "too short for a picture 8216 wide");
-        }
+static void put_big_endian(uint8_t *at, int bytes, uint64_t value) {
+    for (; bytes; value >>= 8) at[--bytes] = (uint8_t)value;
+}
+
+static uint8_t *find(Bytes file, const char *text) {
+    return memmem(file.data, file.size, text, strlen(text));
+}
+
+// Writes "big": a picture whose header claims that size, made up to `bytes` with zeros. A JPEG's
+// kind of frame is changed too: 0xC0 is plain, 0xC2 progressive, 0xC9 arithmetic. 0 gives a PNG.
+static void write_claim(uint8_t frame, PictureSize size, off_t bytes) {
+    const Bytes file = read_bytes(forms[frame ? frame == 0xC2 : 5]);
+    if (frame) {
+        uint8_t *header = find(file, frame == 0xC2 ? "\xff\xc2" : "\xff\xc0");
+        header[1] = frame;
+        put_big_endian(header + 5, 4, (uint64_t)(size.height << 16 | size.width));
+    } else {
+        put_big_endian(file.data + 16, 8, (uint64_t)(size.width << 32 | size.height));
+        put_big_endian(file.data + 29, 4, crc32(0, file.data + 12, 17));
     }
-    free(jpeg.data);
+    write_bytes("big", file.data, file.size);
+    ck_assert(!bytes || truncate("big", bytes) == 0);
+    free(file.data);
+}
+
+START_TEST(an_absurd_size_is_refused) {
+    caps_impose(MIB);
+    for (size_t i = 0; i < 4; i++) {
+        const uint8_t frame = (uint8_t[]){0, 0xC0, 0xC2, 0xC9}[i];
+        write_claim(frame, (PictureSize){16384, 16385}, 0);
+        ASSERT_UNREAD("big", "the limits are 268435456 pixels");
+        write_claim(frame, (PictureSize){16384, 16384}, 0);
+        ASSERT_UNREAD("big", "too short for a picture 16384 wide");
+        write_claim(frame, (PictureSize){4096, 4096}, MIB / 4);
+        ASSERT_REFUSED(reel_image_read("big", 3), REEL_ERROR_MEMORY, "reel_memory_set_limit");
+        write_claim(frame, (PictureSize){HEIGHT, WIDTH}, 1024 * MIB + 1);
+        ASSERT_UNREAD("big", "the limit for a picture is 1073741824");
+    }
+    write_claim(0, (PictureSize){1, 1000001}, 0);
+    ASSERT_UNREAD("big", "1000000 on a side");
+    caps_lift();
+}
+END_TEST
+
+START_TEST(what_the_decoders_allocate_is_within_the_memory_limit) {
+    caps_impose(4 * MIB);
+    // Shrunk, it takes 768 KiB, and its coefficients 96 MiB.
+    write_claim(0xC2, (PictureSize){4096, 4096}, MIB / 4);
+    ASSERT_REFUSED(reel_image_prepare("big", NULL), REEL_ERROR_MEMORY, "100663296 bytes");
+    ASSERT_OK(reel_tensor_free(reel_image_read(PICTURE("progressive.jpg"), 3)));
+
+    const Bytes png = read_bytes(PICTURE("turned-2.png"));
+    put_big_endian(find(png, "eXIf") - 4, 4, 7 * MIB);
+    write_bytes("big", png.data, png.size);
+    ASSERT_UNREAD("big", "truncated");
     free(png.data);
+    caps_lift();
+}
+END_TEST
+
+static reel_tensor read_with_repeats(Bytes file, size_t at, const void *piece, size_t bytes,
+                                     int repeats) {
+    FILE *longer = fopen("long", "wb");
+    fwrite(file.data, 1, at, longer);
+    for (int i = 0; i < repeats; i++) fwrite(piece, 1, bytes, longer);
+    fwrite(file.data + at, 1, file.size - at, longer);
+    ck_assert_int_eq(fclose(longer), 0);
+    return reel_image_read("long", 3);
+}
+
+START_TEST(a_jpeg_may_have_any_number_of_markers) {
+    const Bytes file = read_bytes(PICTURE("turned-6.jpg"));
+    caps_impose(4 * MIB);
+    const reel_tensor image = read_with_repeats(file, 2, "\xff\xe1\0\2", 4, 500000);
+    ASSERT_SHAPE(image, REEL_SHAPE(3, HEIGHT, WIDTH));
+    reel_tensor_free(image);
+    caps_lift();
+    free(file.data);
+}
+END_TEST
+
+START_TEST(a_jpeg_has_at_most_100_scans) {
+    // Only the first scan is kept, and made final, which lets it be repeated.
+    Bytes file = read_bytes(PICTURE("progressive.jpg"));
+    uint8_t *scan = find(file, "\xff\xda");
+    const size_t at = (size_t)(scan - file.data);
+    const size_t bytes = (size_t)(find((Bytes){scan, file.size - at}, "\xff\xc4") - scan);
+    scan[scan[3] + 1] = 0;
+    scan[bytes + 1] = 0xD9;
+    file.size = at + bytes + 2;
+    caps_impose(MIB);
+    const reel_tensor image = read_with_repeats(file, at, scan, bytes, 99);
+    ASSERT_SHAPE(image, REEL_SHAPE(3, HEIGHT, WIDTH));
+    reel_tensor_free(image);
+    ASSERT_REFUSED(read_with_repeats(file, at, scan, bytes, 100), REEL_ERROR_FORMAT,
+                   "more than 100 scans, the limit");
+    caps_lift();
+    free(file.data);
 }
 END_TEST
 
@@ -185,4 +271,7 @@ TESTS {
     tcase_add_test(tests, other_files_are_named_for_what_they_are);
     tcase_add_test(tests, what_is_written_reads_back);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 2);
+    tcase_add_test(tests, what_the_decoders_allocate_is_within_the_memory_limit);
+    tcase_add_test(tests, a_jpeg_may_have_any_number_of_markers);
+    tcase_add_test(tests, a_jpeg_has_at_most_100_scans);
 }

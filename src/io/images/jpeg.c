@@ -1,4 +1,6 @@
+#include "core/budget.h"
 #include "io/images/codecs.h"
+#include "io/stored.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -9,7 +11,8 @@
 #include <jerror.h>
 
 // Encoders write about ten scans, and each costs a pass over the picture. Huffman coding spends at
-// least a bit on 64 samples of a channel, and a channel may be subsampled.
+// least a bit on 64 samples of a channel, and a channel may be subsampled. Arithmetic coding, which
+// can make any number of pixels from no data, is held to the same.
 enum { MAX_SCANS = 100, MAX_PIXELS_PER_BYTE = 2048, MAX_SHRINK = 8 };
 
 typedef struct {
@@ -17,6 +20,8 @@ typedef struct {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
+    int orientation; // 0 until there has been EXIF data
+    size_t counted;  // libjpeg's share of the memory limit
 } Decoder;
 
 static void give_up(j_common_ptr common) {
@@ -47,13 +52,33 @@ static void limit_scans(j_common_ptr common) {
     longjmp(decoder->escape, 1);
 }
 
-static int find_orientation(jpeg_saved_marker_ptr marker) {
+// libjpeg can keep markers itself, but takes time in the square of their number.
+static boolean read_exif_marker(j_decompress_ptr jpeg) {
     static const char name[] = "Exif\0";
-    for (; marker; marker = marker->next) {
-        if (marker->data_length >= sizeof name && memcmp(marker->data, name, sizeof name) == 0)
-            return exif_orientation(marker->data + sizeof name, marker->data_length - sizeof name);
-    }
-    return 1;
+    enum { LENGTH_BYTES = 2, START = LENGTH_BYTES + sizeof name };
+    Decoder *decoder = (Decoder *)jpeg;
+    const uint8_t *marker = jpeg->src->next_input_byte;
+    const size_t left = jpeg->src->bytes_in_buffer;
+    const size_t stated = left < LENGTH_BYTES ? 0 : unsigned_at(marker, LENGTH_BYTES, true);
+    const size_t bytes = stated < LENGTH_BYTES ? LENGTH_BYTES : stated;
+    jpeg->src->skip_input_data(jpeg, (long)bytes); // which gives up if the file ends first
+    if (!decoder->orientation && bytes >= START &&
+        memcmp(marker + LENGTH_BYTES, name, sizeof name) == 0)
+        decoder->orientation = exif_orientation(marker + START, bytes - START);
+    return TRUE;
+}
+
+// For a file of several scans, libjpeg allocates the whole picture's coefficients.
+static reel_status count_coefficients(Decoder *decoder) {
+    j_decompress_ptr jpeg = &decoder->jpeg;
+    if (!jpeg_has_multiple_scans(jpeg)) return REEL_OK;
+    size_t bytes = 0;
+    for (int i = 0; i < jpeg->num_components; i++)
+        bytes += sizeof(JBLOCK) * jpeg->comp_info[i].width_in_blocks *
+                 jpeg->comp_info[i].height_in_blocks;
+    TRY(budget_take(0, bytes));
+    decoder->counted = bytes;
+    return REEL_OK;
 }
 
 static unsigned choose_shrink(const Decoded *decoded, PictureSize enough) {
@@ -93,19 +118,20 @@ static reel_status decode(Decoder *decoder, const uint8_t *file, size_t bytes,
     jpeg_create_decompress(jpeg);
     jpeg->progress = &decoder->progress;
     jpeg_mem_src(jpeg, file, bytes);
-    jpeg_save_markers(jpeg, JPEG_APP0 + 1, UINT16_MAX);
+    jpeg_set_marker_processor(jpeg, JPEG_APP0 + 1, read_exif_marker);
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->out_color_space == JCS_UNKNOWN)
         return fail(REEL_ERROR_FORMAT, "the JPEG data has %d channels, of no known colours",
                     jpeg->num_components);
     decoded->pixels.full = (PictureSize){jpeg->image_height, jpeg->image_width};
-    decoded->orientation = find_orientation(jpeg->marker_list);
-    TRY(check_picture_size(decoded->pixels.full,
-                           jpeg->arith_code ? INT64_MAX : (int64_t)bytes * MAX_PIXELS_PER_BYTE));
+    decoded->orientation = decoder->orientation ? decoder->orientation : 1;
+    TRY(check_picture_size(decoded->pixels.full, (int64_t)bytes * MAX_PIXELS_PER_BYTE));
     jpeg->scale_denom = choose_shrink(decoded, request->enough);
-    jpeg_start_decompress(jpeg);
+    jpeg_calc_output_dimensions(jpeg);
+    TRY(count_coefficients(decoder));
     TRY(picture_allocate(&decoded->pixels, min64(jpeg->output_components, 3),
                          (PictureSize){jpeg->output_height, jpeg->output_width}));
+    jpeg_start_decompress(jpeg);
     read_rows(jpeg, &decoded->pixels);
     jpeg_finish_decompress(jpeg);
     return REEL_OK;
@@ -119,5 +145,6 @@ reel_status decode_jpeg(const uint8_t *file, size_t bytes, const PictureRequest 
     decoder.errors.emit_message = judge_message;
     const reel_status status = decode(&decoder, file, bytes, request, decoded);
     jpeg_destroy_decompress(&decoder.jpeg);
+    budget_give_back(0, decoder.counted);
     return status;
 }

@@ -35,7 +35,10 @@ static void ignore(png_structp png, const char *warning) {
 
 static void supply(png_structp png, png_bytep data, size_t bytes) {
     Decoder *decoder = png_get_io_ptr(png);
-    if (bytes > (size_t)(decoder->end - decoder->at)) {
+    const size_t left = (size_t)(decoder->end - decoder->at);
+    // libpng may allocate whatever length a chunk's header claims.
+    const bool header = png_get_io_state(png) & PNG_IO_CHUNK_HDR;
+    if (bytes > left || (header && png_get_uint_32(decoder->at) > left - bytes)) {
         reel_fail(REEL_ERROR_FORMAT, "the file is truncated: its PNG data breaks off");
         png_longjmp(png, 1);
     }
