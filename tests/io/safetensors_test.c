@@ -1,5 +1,6 @@
 // The safetensors format, against bytes written out by hand.
 #include "io/foreign.h"
+#include "support/caps.h"
 #include "support/values.h"
 
 #include <reel/archive.h>
@@ -95,7 +96,8 @@ START_TEST(a_bad_header_is_refused_with_its_cause) {
         {"{" TENSOR("a", "F32", "[1]", 0, 4) "," TENSOR("a", "F32", "[1]", 4, 8) "}", "duplicate"},
         {"{" TENSOR("a", "F32", "[3]", 0, 8) "}", "a: F32 [3] takes 12 bytes, but it is given 8"},
         {"{" TENSOR("a", "F32", "[-2]", 0, 8) "}", "negative"},
-        {"{" TENSOR("a", "F32", "[2.0]", 0, 8) "}", "not of integers"},
+        {"{" TENSOR("a", "F32", "[2e0]", 0, 8) "}", "not of integers"},
+        {"{\"__metadata__\":{\"rate\":0.5}}", "byte 26 of its header is a decimal point"},
         {"{" TENSOR("a", "F32", "2", 0, 8) "}", "not a list"},
         {"{" TENSOR("a", "U8", "[4294967296,4294967296]", 0, 0) "}", "too many elements"},
         {"{" TENSOR("a", "U8", "[1,1,1,1,1,1,1,1,8]", 0, 8) "}", "9 axes"},
@@ -148,15 +150,48 @@ START_TEST(every_truncation_and_flipped_length_is_refused) {
 }
 END_TEST
 
-START_TEST(a_header_past_a_limit_is_not_parsed) {
-    enum { BYTES = 1000002 };
-    char *header = calloc(BYTES + 1, 1);
-    write_safetensors(PATH, memset(header, '{', BYTES), NULL, 0);
+static void write_long_header(const char *start, const char *text, size_t repeats,
+                              const char *end) {
+    const size_t length = strlen(text);
+    char *header = malloc(strlen(start) + repeats * length + strlen(end) + 1);
+    char *at = stpcpy(header, start);
+    for (size_t i = 0; i < repeats; i++) at = mempcpy(at, text, length);
+    stpcpy(at, end);
+    write_safetensors(PATH, header, NULL, 0);
     free(header);
-    ASSERT_FAILS(try_open(), REEL_ERROR_FORMAT, "limit of 250000 tensors");
+}
+
+START_TEST(text_in_the_metadata_counts_towards_no_limit_but_the_length) {
+    write_long_header("{\"__metadata__\":{\"a\":\"\\\\\",\"tokens\":\"", "[\\\":{", 600000, "\"}}");
+    caps_impose(16 * MIB);
+    ASSERT_OK(try_open());
+    caps_lift();
+}
+END_TEST
+
+START_TEST(a_header_past_a_limit_is_not_parsed) {
+    static const struct {
+        const char *start, *text;
+        size_t repeats;
+        reel_status status;
+        const char *words;
+    } cases[] = {
+        {"{", "\"\":0,", 250002, REEL_ERROR_FORMAT, "limit of 250000 tensors"},
+        {"{\"a\":[", ",", 4000000, REEL_ERROR_FORMAT, "limit of 4000000 values"},
+        {"{\"a\":", "[", 16, REEL_ERROR_FORMAT, "limit of 16 levels"},
+        {"{\"__metadata__\":[", "{},", 500000, REEL_ERROR_MEMORY, "reel_memory_set_limit"},
+    };
+    caps_impose(8 * MIB);
+    for (size_t i = 0; i < REEL_COUNT(cases); i++) {
+        write_long_header(cases[i].start, cases[i].text, cases[i].repeats, "");
+        ASSERT_FAILS(try_open(), cases[i].status, cases[i].words);
+    }
+    write_safetensors(PATH, "{" TENSOR("a", "U8", "[9999999999]", 0, 9999999999) "}", NULL, 0);
+    ASSERT_FAILS(try_open(), REEL_ERROR_FORMAT, "truncated");
     write_bytes(PATH, "\x01\xe1\xf5\x05\0\0\0\0{", 9);
     ck_assert_int_eq(truncate(PATH, 200000000), 0);
     ASSERT_FAILS(try_open(), REEL_ERROR_FORMAT, "100000001 bytes, and the limit is 100000000");
+    caps_lift();
 }
 END_TEST
 
@@ -168,4 +203,5 @@ TESTS {
     tcase_add_test(tests, an_unknown_dtype_spoils_only_its_tensor);
     tcase_add_test(tests, every_truncation_and_flipped_length_is_refused);
     tcase_add_test(tests, a_header_past_a_limit_is_not_parsed);
+    tcase_add_test(tests, text_in_the_metadata_counts_towards_no_limit_but_the_length);
 }

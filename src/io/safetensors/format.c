@@ -1,5 +1,6 @@
 #include "io/safetensors/format.h"
 
+#include "core/budget.h"
 #include "core/checked.h"
 #include "io/file.h"
 
@@ -12,6 +13,12 @@
 #define DAMAGED "the file is damaged: "
 
 enum { LENGTH_BYTES = sizeof(uint64_t) };
+
+// A tensor takes up to 14 values, 3 deep.
+enum { MAX_VALUES = 16 * MAX_ITEMS, MAX_DEPTH = 16 };
+
+// The most that Jansson allocates for a value, and for a byte of a string while reading it.
+enum { VALUE_BYTES = 320, TEXT_COPIES = 4 };
 
 typedef struct {
     const char *name;
@@ -115,18 +122,40 @@ static reel_status list_tensors(json_t *header, int64_t data_start, Span *spans,
     return REEL_OK;
 }
 
-static reel_status past_limit(void) {
-    return fail(REEL_ERROR_FORMAT, "the header is past the limit of %d tensors", MAX_ITEMS);
+static reel_status past_limit(int limit, const char *things) {
+    return fail(REEL_ERROR_FORMAT, "the header is past the limit of %d %s", limit, things);
 }
 
-// A parsed value takes up to 80 times the memory of its text, so they are counted beforehand.
-static reel_status parse_header(const char *text, size_t length, json_t **header) {
-    size_t containers = 0, commas = 0;
+// Checks the limits before anything is parsed, and gives the most memory that parsing can take.
+static reel_status measure_header(const char *text, size_t length, size_t *memory) {
+    int depth = 0, names = 0, values = 0;
+    bool quoted = false;
     for (size_t i = 0; i < length; i++) {
-        containers += text[i] == '{' || text[i] == '[';
-        commas += text[i] == ',';
+        const char byte = text[i];
+        quoted ^= byte == '"';
+        if (quoted) {
+            i += byte == '\\';
+            continue;
+        }
+        // Jansson reads a fraction by the locale, and in some locales aborts on it.
+        if (byte == '.')
+            return fail(REEL_ERROR_FORMAT,
+                        DAMAGED
+                        "byte %zu of its header is a decimal point, but its numbers are integers",
+                        i + 1);
+        const bool opens = byte == '{' || byte == '[';
+        depth += opens - (byte == '}' || byte == ']');
+        names += byte == ':' && depth == 1;
+        values += opens || byte == ',';
+        if (depth > MAX_DEPTH) return past_limit(MAX_DEPTH, "levels of nesting");
+        if (names > MAX_ITEMS + 1) return past_limit(MAX_ITEMS, "tensors"); // and the metadata
+        if (values > MAX_VALUES) return past_limit(MAX_VALUES, "values");
     }
-    if (containers > 4 * (size_t)MAX_ITEMS || commas > 12 * (size_t)MAX_ITEMS) return past_limit();
+    *memory = (size_t)values * VALUE_BYTES + length * TEXT_COPIES;
+    return REEL_OK;
+}
+
+static reel_status parse_header(const char *text, size_t length, json_t **header) {
     json_error_t error;
     *header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
     if (!*header && (!*error.text || json_error_code(&error) == json_error_out_of_memory))
@@ -134,8 +163,8 @@ static reel_status parse_header(const char *text, size_t length, json_t **header
     if (!*header)
         return fail(REEL_ERROR_FORMAT, DAMAGED "byte %d of its header: %s", error.position,
                     error.text);
-    if (!json_is_object(*header)) return fail(REEL_ERROR_FORMAT, DAMAGED "its header is a list");
-    return json_object_size(*header) > MAX_ITEMS + 1 ? past_limit() : REEL_OK;
+    return json_is_object(*header) ? REEL_OK
+                                   : fail(REEL_ERROR_FORMAT, DAMAGED "its header is a list");
 }
 
 static reel_status read_length(int descriptor, size_t bytes, uint64_t *length) {
@@ -150,21 +179,32 @@ static reel_status read_length(int descriptor, size_t bytes, uint64_t *length) {
                 *length, MAX_LISTING_BYTES);
 }
 
+static reel_status list_header(const char *text, size_t length, size_t file_bytes,
+                               Listing *listing) {
+    // Jansson's allocator is the whole program's to choose, so its memory is counted beforehand.
+    size_t memory;
+    TRY(measure_header(text, length, &memory));
+    TRY(budget_take(0, memory));
+    json_t *header = NULL;
+    reel_status status = parse_header(text, length, &header);
+    const int64_t data_start = LENGTH_BYTES + (int64_t)length;
+    Span *spans = status ? NULL : ALLOCATE(Span, json_object_size(header));
+    status = spans ? list_tensors(header, data_start, spans, listing) : last_failure();
+    if (!status) status = check_spans(spans, listing->count, (int64_t)file_bytes - data_start);
+    memory_free(spans);
+    json_decref(header);
+    budget_give_back(0, memory);
+    return status;
+}
+
 reel_status safetensors_list(int descriptor, size_t bytes, Listing *listing) {
     uint64_t length;
     TRY(read_length(descriptor, bytes, &length));
     char *text = ALLOCATE(char, length);
     if (!text) return REEL_ERROR_MEMORY;
-    json_t *header = NULL;
     reel_status status = file_read_at(descriptor, LENGTH_BYTES, text, length);
-    if (!status) status = parse_header(text, length, &header);
+    if (!status) status = list_header(text, length, bytes, listing);
     memory_free(text);
-    const int64_t data_start = LENGTH_BYTES + (int64_t)length;
-    Span *spans = status ? NULL : ALLOCATE(Span, json_object_size(header));
-    status = spans ? list_tensors(header, data_start, spans, listing) : last_failure();
-    if (!status) status = check_spans(spans, listing->count, (int64_t)bytes - data_start);
-    memory_free(spans);
-    json_decref(header);
     return status;
 }
 
