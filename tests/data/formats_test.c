@@ -1,5 +1,6 @@
 // Data sets from IDX, CIFAR, .npy and CSV files, and recognising them.
 #include "sources.h"
+#include "support/caps.h"
 
 #include <reel/archive.h>
 #include <stdlib.h>
@@ -126,6 +127,7 @@ START_TEST(rows_that_are_not_labelled_pixels_are_refused) {
         {"1,2,3\n", "not a square's"},
         {"1.5,2\n", "line 1, column 1: the label \"1.5\" is no whole number"},
         {"-1,2\n", "the label \"-1\""},
+        {"16777216,2\n", "no whole number from 0 to 16777215"},
         {"1O,2\n3,4\n", "\"3\" and \"1O\" at line 1, column 1, only one is a number"},
         {"cat,2\n,4\n", "line 2, column 1: the label is missing"},
         {"cat,x\ndog,4\ncat,5\n", "the label \"cat\" is also above line 2"},
@@ -148,6 +150,39 @@ START_TEST(named_labels_keep_their_numbers_across_splits) {
     ck_assert_str_eq(reel_dataset_class_name(validation, 0), "\"ant\"");
     ASSERT_SAMPLES(validation, 255, 4, 2);
     ASSERT_UNREAD(".", TEST, REEL_ERROR_FORMAT, "\"emu\", which the train split lacks");
+}
+END_TEST
+
+// Row i has the class numbered (7 * i) % classes, in a name of `digits` digits.
+static reel_dataset read_named_rows(int rows, int classes, int digits) {
+    FILE *file = fopen("t.csv", "w");
+    for (int i = 0; i < rows; i++) fprintf(file, "c%0*d,0\n", digits, 7 * i % classes);
+    ck_assert_int_eq(fclose(file), 0);
+    return reel_csv_dataset_read("t.csv", NULL);
+}
+
+START_TEST(many_named_classes_are_numbered_in_order) {
+    enum { ROWS = 6000, CLASSES = 2000 };
+    const reel_dataset dataset = read_named_rows(ROWS, CLASSES, 4);
+    ck_assert_int_eq(reel_dataset_classes(dataset), CLASSES);
+    ck_assert_str_eq(reel_dataset_class_name(dataset, 123), "c0123");
+    const Epoch epoch = read_dataset(dataset);
+    int wrong = 0;
+    for (int i = 0; i < ROWS; i++) wrong += epoch.targets[i] != 7 * i % CLASSES;
+    ck_assert_int_eq(wrong, 0);
+    free_epoch(epoch);
+    reel_dataset_free(dataset);
+}
+END_TEST
+
+START_TEST(a_name_counts_towards_the_memory_limit_once) {
+    caps_impose(MIB);
+    const reel_dataset dataset = read_named_rows(2000, 2, 1000);
+    ck_assert_int_eq(reel_dataset_classes(dataset), 2);
+    reel_dataset_free(dataset);
+    ASSERT_FAILS(reel_check(read_named_rows(2000, 2000, 1000)), REEL_ERROR_MEMORY,
+                 "reel_memory_set_limit");
+    caps_lift();
 }
 END_TEST
 
@@ -263,6 +298,16 @@ START_TEST(arrays_of_any_usual_shape_give_images) {
 }
 END_TEST
 
+START_TEST(samples_without_elements_are_refused) {
+    const reel_tensor endless =
+        reel_tensor_new(REEL_SHAPE(INT64_C(1) << 56, 0), REEL_UINT8, REEL_CPU);
+    ASSERT_OK(reel_npy_write("x.npy", endless));
+    reel_tensor_free(endless);
+    ASSERT_FAILS(reel_check(reel_npy_dataset_read("x.npy", NULL, NULL)), REEL_ERROR_SHAPE,
+                 "x.npy: the array is [72057594037927936, 0], so its samples are empty");
+}
+END_TEST
+
 // The file is sparse, but for its last row.
 START_TEST(an_array_larger_than_memory_stays_in_its_file) {
     const int64_t rows = INT64_C(1) << 35;
@@ -369,6 +414,17 @@ START_TEST(cifar_100_has_fine_and_coarse_labels) {
 }
 END_TEST
 
+START_TEST(endless_cifar_files_are_refused_without_being_read) {
+    write_record("train.bin", "\1\1");
+    write_bomb("fine_label_names.txt", "", 0, "name\n");
+    caps_impose(MIB);
+    ASSERT_UNREAD(".", TRAIN, REEL_ERROR_FORMAT, "does not have 100 names");
+    ck_assert_int_eq(truncate("train.bin", (off_t)(2 + PIXELS) << 25), 0);
+    ASSERT_UNREAD(".", TRAIN, REEL_ERROR_MEMORY, "reel_memory_set_limit");
+    caps_lift();
+}
+END_TEST
+
 START_TEST(any_allocation_may_fail) {
     write_images(layouts[5][0]);
     write_labels(layouts[5][1], 2);
@@ -399,4 +455,8 @@ TESTS {
     tcase_add_test(tests, cifar_10_joins_its_batches);
     tcase_add_loop_test(tests, cifar_100_has_fine_and_coarse_labels, 0, 2);
     tcase_add_loop_test(tests, any_allocation_may_fail, 0, 3);
+    tcase_add_test(tests, many_named_classes_are_numbered_in_order);
+    tcase_add_test(tests, a_name_counts_towards_the_memory_limit_once);
+    tcase_add_test(tests, samples_without_elements_are_refused);
+    tcase_add_test(tests, endless_cifar_files_are_refused_without_being_read);
 }

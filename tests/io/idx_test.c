@@ -1,4 +1,5 @@
 #include "core/memory.h"
+#include "support/caps.h"
 #include "support/files.h"
 
 #include <reel/formats.h>
@@ -107,6 +108,7 @@ START_TEST(an_absurd_header_is_refused_before_any_allocation) {
     write_bytes("overflow", LITERAL("\0\0\x0e\3\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"));
     write_bytes("deep", LITERAL("\0\0\x08\x09"));
     write_bytes("type", LITERAL("\0\0\x0a\1\0\0\0\0"));
+    caps_impose(MIB);
     memory_fail_after(1);
     ASSERT_REFUSED("plain", REEL_ERROR_FORMAT, "[65536, 65536] takes 4294967296 bytes");
     ASSERT_REFUSED("packed", REEL_ERROR_FORMAT, "[65536, 65536] takes 4294967296 bytes");
@@ -114,6 +116,17 @@ START_TEST(an_absurd_header_is_refused_before_any_allocation) {
     ASSERT_REFUSED("deep", REEL_ERROR_FORMAT, "9 axes");
     ASSERT_REFUSED("type", REEL_ERROR_FORMAT, "0x0A is not an element type");
     ck_assert_int_eq(memory_fail_after(0), 1);
+    caps_lift();
+}
+END_TEST
+
+START_TEST(no_more_is_unpacked_than_the_header_and_the_memory_limit_allow) {
+    write_bomb("modest", LITERAL("\0\0\x08\1\0\0\0\2"), "x");
+    write_bomb("honest", LITERAL("\0\0\x08\2\0\0\x10\0\0\x10\0\1"), "x");
+    caps_impose(MIB);
+    ASSERT_REFUSED("modest", REEL_ERROR_FORMAT, "trailing bytes after the 2");
+    ASSERT_REFUSED("honest", REEL_ERROR_MEMORY, "reel_memory_set_limit");
+    caps_lift();
 }
 END_TEST
 
@@ -163,4 +176,5 @@ TESTS {
     tcase_add_test(tests, an_absurd_header_is_refused_before_any_allocation);
     tcase_add_test(tests, data_that_packs_as_well_as_any_can_is_read);
     tcase_add_test(tests, other_files_are_named_for_what_they_are);
+    tcase_add_test(tests, no_more_is_unpacked_than_the_header_and_the_memory_limit_allow);
 }

@@ -1,3 +1,4 @@
+#include "support/caps.h"
 #include "support/files.h"
 #include "support/shared_tape.h"
 
@@ -69,11 +70,13 @@ START_TEST(what_cannot_be_read_is_explained) {
         {HEADER("'<f4'", "False", "(-2,)"), "no readable 'shape'"},
         {HEADER("'<f4'", "False", "(1,1,1,1,1,1,1,1,2)"), "8 axes"},
         {HEADER("'<f4'", "False", "(3,)"), "[3] takes 12 bytes, and it has 8"},
+        {HEADER("'<f4'", "False", "(9999999999,)"), "takes 39999999996 bytes, and it has 8"},
         {HEADER("'<f4'", "False", "(1,)"), "trailing bytes"},
         {HEADER("'<f4'", "False", "(9999999999, 9999999999)"), "more than any file holds"},
         {"{'descr': '", "dtype is ''"},
         {"", "no readable 'descr'"},
     };
+    caps_impose(MIB);
     for (size_t i = 0; i < REEL_COUNT(cases); i++) {
         write_npy(1, cases[i][0], LITERAL("\xff\xff\xff\xff\xff\xff\xff\xff"));
         ASSERT_REFUSED(reel_npy_read("a.npy"), REEL_ERROR_FORMAT, cases[i][1]);
@@ -82,11 +85,12 @@ START_TEST(what_cannot_be_read_is_explained) {
                                            {"\x80\4\x95", "a Python pickle"},
                                            {"\x93NUM", "truncated"},
                                            {"\x93NUMPY\4\1", "version 4.1"},
-                                           {"\x93NUMPY\2\1\xff\xff\xff\xff", "the limit is"}};
+                                           {"\x93NUMPY\2\1\xff\xff\xff\xff", "the limit is 10000"}};
     for (size_t i = 0; i < REEL_COUNT(files); i++) {
         write_bytes("other", files[i][0], strlen(files[i][0]));
         ASSERT_REFUSED(reel_npy_read("other"), REEL_ERROR_FORMAT, files[i][1]);
     }
+    caps_lift();
 }
 END_TEST
 

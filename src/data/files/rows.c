@@ -110,6 +110,10 @@ reel_status rows_dataset_new(Rows rows[MAX_FIELDS], reel_dtype dtype, double div
         return fail(REEL_ERROR_FORMAT, "%s has %" PRId64 " samples, but %s has %" PRId64,
                     rows[FIELD_INPUT].files[0].path, size, rows[FIELD_TARGET].files[0].path,
                     targets->size[0]);
+    // Else a file of a few bytes could make an epoch without end.
+    if (size && !array_count(&rows[FIELD_INPUT].array))
+        return fail(REEL_ERROR_SHAPE, "%s: the array is %s, so its samples are empty",
+                    rows[FIELD_INPUT].files[0].path, SHAPE_TEXT(&rows[FIELD_INPUT].array.shape));
     RowsDataset *source = object_new(&type, sizeof *source);
     if (!source) return last_failure();
     Dataset *dataset = *made = &source->dataset;
