@@ -102,6 +102,13 @@ static reel_status collect(const Backward *pass, Value *parts) {
     return REEL_OK;
 }
 
+static reel_status send_on(Tape *tape, const Node *node, size_t operand, Value *part) {
+    Value *total = &node_at(tape, node->edges[operand].variable)->pending;
+    TRY(gradient_accumulate(tape, total, part));
+    return tape->backward_searched ? check_gradient_is_finite(tape, node, operand, &total->array)
+                                   : REEL_OK;
+}
+
 // Sends a node's gradient on to its operands.
 static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     Node *node = node_at(tape, variable);
@@ -120,9 +127,6 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     reel_status status = parts ? prepare(tape, variable, &pass) : REEL_ERROR_MEMORY;
     if (!status) status = node->operation->backward(&pass);
     if (!status) status = collect(&pass, parts);
-    // A scaled pass is meant to overflow now and then.
-    if (!status && tape->settings.find_non_finite && !tape->backward_scaled)
-        status = check_gradients_are_finite(tape, node, parts);
 
     // With every other reference gone, the sums below can be made in place.
     tape_drop_results(tape, first);
@@ -131,9 +135,7 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
         node->used_up = true;
     }
     for (size_t i = 0; parts && i < node->count; i++) {
-        if (!status && parts[i].array.storage)
-            status = gradient_accumulate(tape, &node_at(tape, node->edges[i].variable)->pending,
-                                         &parts[i]);
+        if (!status && parts[i].array.storage) status = send_on(tape, node, i, &parts[i]);
         array_release(&parts[i].array);
     }
     if (status)
@@ -233,6 +235,8 @@ reel_status backward_run(Tape *tape, Pass *pass) {
                         pass->seed.array.dtype != REEL_FLOAT64;
     const Share *share = &tape->share;
     const double weight = pass->averaged ? (double)share->samples / (double)share->total : 1;
+    tape->backward_searched = tape->settings.find_non_finite;
+    if (tape->backward_searched) TRY(check_seed_is_finite(tape, &pass->seed.array));
     if (scaled || weight != 1) TRY(scale_seed(tape, &pass->seed.array, weight, scaled));
     for (int64_t i = 0; i <= pass->output; i++) {
         Node *node = node_at(tape, i);

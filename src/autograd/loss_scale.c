@@ -120,6 +120,13 @@ reel_status unscale_sum(Tape *tape, Context *context, const Array *sum) {
     return status;
 }
 
+reel_status read_scaler(Tape *tape, LossScaler *scaler) {
+    const Array *array = &tape->scaling.scaler;
+    *scaler = (LossScaler){.scale = 1};
+    if (!tape->scaling.used) return REEL_OK;
+    return array_download(tape_context(tape, array_device(array)), array, scaler);
+}
+
 Buffer tape_skip_flag(const Tape *tape, reel_device device) {
     const Scaling *scaling = &tape->scaling;
     if (!scaling->used || array_device(&scaling->scaler) != device) return (Buffer){0};

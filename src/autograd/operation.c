@@ -116,15 +116,28 @@ static reel_status run(Call *call, const char *caller, const Operation *operatio
     return tape_end(call->tape, &scope, status, result, 1);
 }
 
-// Only the outermost result is examined, since the parts of an operation may mask a NaN of theirs.
+void operation_begin(Tape *tape, const char *caller) {
+    if (tape->operations++ == 0) tape->caller = caller;
+}
+
+static bool is_searched(const Tape *tape) {
+    return tape->settings.find_non_finite && !tape->operations && !tape->in_backward;
+}
+
+reel_status operation_end(Tape *tape, reel_status status, const Operation *operation,
+                          const reel_tensor *operands, size_t count, reel_tensor result) {
+    tape->operations--;
+    if (status || !is_searched(tape)) return status;
+    return check_result_is_finite(tape, operation, operands, count, result);
+}
+
 static reel_status run_and_examine(Call *call, const char *caller, const Operation *operation,
                                    const reel_tensor *operands, size_t count, reel_tensor *result) {
-    Tape *tape = call->tape;
-    if (tape->operations++ == 0) tape->caller = caller;
+    operation_begin(call->tape, caller);
     const reel_status status = run(call, caller, operation, operands, count, result);
-    if (--tape->operations || status || !tape->settings.find_non_finite || tape->in_backward)
-        return status;
-    return check_result_is_finite(operation, call, *result);
+    TRY(operation_end(call->tape, status, operation, operands, count, *result));
+    return operation->has_statistics && is_searched(call->tape) ? check_statistics_are_finite(call)
+                                                                : REEL_OK;
 }
 
 static size_t operand_count(const Operation *operation, size_t given) {

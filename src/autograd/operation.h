@@ -88,11 +88,22 @@ typedef struct {
     reel_status (*backward)(Backward *pass);
     // In place of those two: makes the output from other operations.
     reel_tensor (*compose)(reel_tape tape, const Call *call);
+
+    // For the search for a NaN.
+    bool fills;               // with a value of the caller's, which may be an infinity
+    bool has_statistics;      // its extras are those, and outlast the step
+    bool named_by_attributes; // they start with the name that its user knows
 } Operation;
 
 // `caller` is the name that failures are reported under: a constant, or NULL.
 reel_tensor operation_run(reel_tape tape, const char *caller, const Operation *operation,
                           void *attributes, const reel_tensor *operands, size_t count);
+
+// Around work that is one operation to its user; operation_run() needs neither. The search for a
+// NaN examines only the outermost result, since the parts of an operation may mask a NaN of theirs.
+void operation_begin(Tape *tape, const char *caller);
+reel_status operation_end(Tape *tape, reel_status status, const Operation *operation,
+                          const reel_tensor *operands, size_t count, reel_tensor result);
 
 #define OPERANDS(...) (const reel_tensor[]){__VA_ARGS__}, REEL_ARGUMENT_COUNT(__VA_ARGS__)
 #define RUN(tape, operation, attributes, ...)                                                      \

@@ -84,7 +84,7 @@ reel_status tape_record(Tape *tape, const Operation *operation, const Call *call
     if (!node) return REEL_ERROR_MEMORY;
     node->operation = operation;
     node->place = place;
-    node->caller = tape->caller;
+    node->caller = tape->differentiating ? tape->differentiating->caller : tape->caller;
     node->device = call->context->device;
     node->region = tape->region;
     for (size_t i = 0; i < call->count; i++) {

@@ -115,7 +115,7 @@ struct Tape {
     const char *caller; // of the outermost
     VECTOR(Deferred) deferred;
     const Node *differentiating; // whose backward rule is running
-    bool in_backward, backward_records, backward_scaled;
+    bool in_backward, backward_records, backward_scaled, backward_searched;
     Stepping *stepping;
     Region *regions; // the latest
     Region *region;  // that is running...
@@ -187,11 +187,16 @@ void tape_clear_regions(Tape *tape);
 
 // ---- non_finite.c
 
-reel_status check_result_is_finite(const Operation *operation, const Call *call,
-                                   reel_tensor result);
+// The operands are as the caller gave them, since converting one may be what overflows.
+reel_status check_result_is_finite(Tape *tape, const Operation *operation,
+                                   const reel_tensor *operands, size_t count, reel_tensor result);
+reel_status check_statistics_are_finite(const Call *call);
+reel_status check_seed_is_finite(Tape *tape, const Array *seed);
 
-// One for each operand, absent where it is not needed.
-reel_status check_gradients_are_finite(Tape *tape, const Node *node, const Value *gradients);
+// For an operand's gradient so far, to which the node has just added. An overflow that may be the
+// loss scale's doing ends the search of this pass.
+reel_status check_gradient_is_finite(Tape *tape, const Node *node, size_t operand,
+                                     const Array *gradient);
 
 // ---- scope.c
 
@@ -225,6 +230,9 @@ reel_status unscale_arrived(Tape *tape);
 
 // Divides a dense sum of the ranks' gradients by it.
 reel_status unscale_sum(Tape *tape, Context *context, const Array *sum);
+
+// This step's, with a scale of 1 if it has had no scaled pass. It waits for the device.
+reel_status read_scaler(Tape *tape, LossScaler *scaler);
 
 reel_status list_scaling(Tape *tape, StateList *list);
 

@@ -275,7 +275,8 @@ reel_tensor reel_batch_norm(reel_tape handle, reel_tensor x, const reel_batch_no
                      [TRACKED] = {"num_batches_tracked", OPERAND_INT64, true}},
         .attribute_bytes = sizeof(BatchNorm),
         .forward = norm_forward,
-        .backward = norm_backward};
+        .backward = norm_backward,
+        .has_statistics = true};
     static const reel_batch_norm_tensors none;
     Tape *tape = tape_enter(handle);
     if (!tape) {

@@ -10,6 +10,7 @@
 bool conv_norm_folds(reel_tape handle, const reel_batch_norm_config *config) {
     Tape *tape = tape_enter(handle);
     const bool folds = tape && !tape_is_recording(tape) && !is_tracing() &&
+                       !tape_settings(tape)->find_non_finite &&
                        (tape_settings(tape)->batch_statistics == REEL_OFF ||
                         (config && config->frozen_statistics));
     tape_leave(tape);

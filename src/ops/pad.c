@@ -78,6 +78,7 @@ reel_tensor reel_pad(reel_tape tape, reel_tensor x, const reel_pad_config *confi
                                   .precision = PRECISION_MOVE,
                                   .attribute_bytes = sizeof(Remap),
                                   .forward = pad_forward,
-                                  .backward = remap_backward};
+                                  .backward = remap_backward,
+                                  .fills = true};
     return RUN(tape, &pad, &(Remap){config}, x);
 }

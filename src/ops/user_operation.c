@@ -80,12 +80,13 @@ static reel_status attach_backward(Backward *pass) {
 }
 
 static const Operation attach = {.name = "user operation",
-                                 .operands = {{"a tensor", OPERAND_INTERNAL}},
+                                 .operands = {{"an input", OPERAND_INTERNAL}},
                                  .variadic = true,
                                  .precision = PRECISION_MOVE,
                                  .attribute_bytes = sizeof(Rule),
                                  .forward = attach_forward,
-                                 .backward = attach_backward};
+                                 .backward = attach_backward,
+                                 .named_by_attributes = true};
 
 // ---- Running one
 
@@ -139,7 +140,9 @@ reel_tensor reel_operation_run(reel_tape handle, const reel_operation *operation
         if (operation->settings_bytes) memcpy(rule.settings, settings, operation->settings_bytes);
         Scope scope = {.operation = rule.name};
         tape_begin(tape, &scope);
-        const reel_status status = compute(tape, operation, &rule, inputs, count, handles, &output);
+        operation_begin(tape, NULL);
+        reel_status status = compute(tape, operation, &rule, inputs, count, handles, &output);
+        status = operation_end(tape, status, &attach, inputs, count, output);
         tape_end(tape, &scope, status, &output, 1);
     } else {
         tape_fail(tape, __func__);

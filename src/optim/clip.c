@@ -1,5 +1,5 @@
 // Gradient clipping. It is made of operations, and so never waits for a device.
-#include "autograd/tape.h"
+#include "autograd/operation.h"
 #include "core/state.h"
 
 #include <reel/activation.h>
@@ -118,7 +118,10 @@ static reel_status clip_gradients(const char *function, reel_tape tape, reel_mod
     tape_begin(clip.entered, &scope);
     Object *module = object_acquire(handle.id, KIND_MODULE, "the module");
     reel_status status = module ? state_list(module, &clip.list) : last_failure();
+    static const Operation whole = {.name = "clipping"};
+    operation_begin(clip.entered, NULL);
     if (!status) status = clip_listed(&clip, norm);
+    status = operation_end(clip.entered, status, &whole, NULL, 0, norm ? *norm : REEL_NONE);
     status = tape_end(clip.entered, &scope, status, norm, norm != NULL);
     state_list_free(&clip.list);
     object_release(module);
