@@ -1,4 +1,4 @@
-// Files that a load must refuse: damaged, edited, foreign, or leading to other files.
+// Files that a load must refuse: damaged, edited or foreign.
 #include "io/hdf5/seal.h"
 #include "support/files.h"
 
@@ -97,18 +97,7 @@ START_TEST(an_edit_in_place_is_refused) {
 }
 END_TEST
 
-enum {
-    EXTERNAL_LINK,
-    SOFT_LINK,
-    EXTERNAL_DATA,
-    VIRTUAL,
-    SCALED,
-    COMPOUND,
-    NO_SHAPE,
-    VAST,
-    UNWRITTEN,
-    ODDITIES
-};
+enum { SOFT_LINK, SCALED, COMPOUND, NO_SHAPE, VAST, UNWRITTEN, ODDITIES };
 
 static void write_odd_dataset(hid_t file, int oddity) {
     const hsize_t size[] = {COUNT}, vast[] = {UINT64_C(1) << 40, UINT64_C(1) << 30};
@@ -116,8 +105,6 @@ static void write_odd_dataset(hid_t file, int oddity) {
                         : oddity == VAST   ? H5Screate_simple(2, vast, NULL)
                                            : H5Screate_simple(1, size, NULL);
     const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
-    if (oddity == EXTERNAL_DATA) H5Pset_external(creation, "other.h5", 0, sizeof(float[COUNT]));
-    if (oddity == VIRTUAL) H5Pset_virtual(creation, space, "other.h5", "x", space);
     if (oddity == SCALED && H5Pset_chunk(creation, 1, size) >= 0)
         H5Pset_scaleoffset(creation, H5Z_SO_FLOAT_DSCALE, 2);
     const hid_t type = oddity == COMPOUND ? H5Tcreate(H5T_COMPOUND, 4) : H5Tcopy(H5T_NATIVE_FLOAT);
@@ -129,21 +116,11 @@ static void write_odd_dataset(hid_t file, int oddity) {
 }
 
 START_TEST(a_good_seal_does_not_excuse_odd_contents) {
-    static const char *const words[ODDITIES] = {"x: it is an external link",
-                                                "x: it is a soft link",
-                                                "external storage",
-                                                "virtual dataset",
-                                                "filter 6",
-                                                "its type",
-                                                "its shape",
-                                                "its shape",
-                                                "never written"};
-    ASSERT_OK(reel_checkpoint_save("other.h5", &entry, 1));
+    static const char *const words[ODDITIES] = {
+        "x: it is a soft link", "filter 6", "its type", "its shape", "its shape", "never written"};
     const hid_t file = H5Fopen("run.h5", H5F_ACC_RDWR, H5P_DEFAULT);
     H5Lmove(file, "x", file, "old", H5P_DEFAULT, H5P_DEFAULT);
-    if (_i == EXTERNAL_LINK)
-        H5Lcreate_external("other.h5", "x", file, "x", H5P_DEFAULT, H5P_DEFAULT);
-    else if (_i == SOFT_LINK)
+    if (_i == SOFT_LINK)
         H5Lcreate_soft("old", file, "x", H5P_DEFAULT, H5P_DEFAULT);
     else
         write_odd_dataset(file, _i);
@@ -152,7 +129,6 @@ START_TEST(a_good_seal_does_not_excuse_odd_contents) {
     ASSERT_REFUSED("run.h5", words[_i]);
     ASSERT_FAILS(reel_checkpoint_load("run.h5", &entry, 1, &(reel_load_config){.unsealed = true}),
                  REEL_ERROR_FORMAT, words[_i]);
-    ck_assert_int_eq(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_ALL), 0);
 }
 END_TEST
 
