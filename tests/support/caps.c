@@ -20,7 +20,7 @@ static rlim_t address_space(void) {
     return strtoul(pages, NULL, 10) * (rlim_t)getpagesize();
 }
 
-static void lower_limit(int resource, rlim_t most, struct rlimit *usual) {
+static void lower_limit(unsigned resource, rlim_t most, struct rlimit *usual) {
     ck_assert_int_eq(getrlimit(resource, usual), 0);
     if (most < usual->rlim_cur)
         ck_assert_int_eq(setrlimit(resource, &(struct rlimit){most, usual->rlim_max}), 0);
