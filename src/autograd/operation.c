@@ -13,12 +13,8 @@ static reel_status resolve(Call *call, const Operation *operation, size_t index,
     Tensor *tensor = tensor_acquire(handle, spec->role);
     if (!tensor) return last_failure();
     operand->array = array_retain(&tensor->array);
-    if (tensor->role == REEL_PARAMETER)
-        operand->weight_version = atomic_load(&operand->array.storage->version);
-    // Running statistics and their count change with the forward pass itself.
-    if (call->tape->region && tensor->role && spec->kind != OPERAND_STATE &&
-        spec->kind != OPERAND_INT64)
-        region_note_weight(call->tape->region, atomic_load(&operand->array.storage->version));
+    if (tensor->role) operand->state_version = atomic_load(&operand->array.storage->version);
+    if (tensor->role == REEL_PARAMETER) operand->weight_version = operand->state_version;
 
     const bool differentiable = operation->backward && tape_is_recording(call->tape) &&
                                 dtype_is_float(tensor->array.dtype) && spec->kind != OPERAND_STATE;
@@ -68,6 +64,7 @@ static reel_status compute(Call *call, const Operation *operation, reel_tensor *
     const Stretch stretch = profile_begin(call->tape);
     TRY(trace_forward(operation, call));
     profile_end(call->tape, &stretch, operation->name);
+    if (call->tape->region) region_note_state(call->tape->region, call);
     Value value = {call->output, NO_VARIABLE};
     if (call->recording && dtype_is_float(call->output.dtype))
         TRY(tape_record(call->tape, operation, call, &value.variable));

@@ -37,7 +37,9 @@ typedef struct {
     reel_tensor handle; // none if absent
     Array array;        // the call's own reference
     bool needs_gradient;
-    bool keep;               // set by forward: the backward rule reads `array`
+    bool keep;   // set by forward: the backward rule reads `array`
+    bool unread; // set by forward: it may be updated, and the output does not depend on it
+    uint64_t state_version;  // if it is a parameter or a buffer
     uint64_t weight_version; // for Backend's w_version
     int64_t variable;
 } Operand;

@@ -67,16 +67,20 @@ static reel_status diverged(void) {
                                   "frozen or rearranged before the backward pass");
 }
 
-// An input is checked on its own, and the second time it is a plain result even if it was a weight.
-void region_note_weight(Region *region, uint64_t version) {
+static bool is_input(const Region *region, uint64_t version) {
     for (size_t i = 0; i < region->work.input_count; i++) {
-        if (region->inputs[i].saved.version == version) return;
+        if (region->inputs[i].saved.version == version) return true;
     }
-    region->progress.weights += random_scramble(version);
+    return false;
 }
 
-void tape_note_state_read(Tape *tape, const Array *state) {
-    if (tape->region) region_note_weight(tape->region, atomic_load(&state->storage->version));
+// An input is checked on its own, and the second time it is a plain result even if it was a weight.
+void region_note_state(Region *region, const Call *call) {
+    for (size_t i = 0; i < call->count; i++) {
+        const uint64_t version = call->operands[i].state_version;
+        if (version && !call->operands[i].unread && !is_input(region, version))
+            region->progress.weights += random_scramble(version);
+    }
 }
 
 reel_status region_note_key(Region *region, RandomKey key) {

@@ -21,8 +21,4 @@ bool tape_can_recompute(const Tape *tape);
 reel_status tape_recompute_begin(Tape *tape, const Work *work, const reel_tensor *inputs);
 void tape_recompute_end(Tape *tape);
 
-// For an operation whose output depends on an operand that it may also write. That must then be the
-// same the second time.
-void tape_note_state_read(Tape *tape, const Array *state);
-
 #endif

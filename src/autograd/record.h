@@ -172,7 +172,7 @@ void tape_clear_record(Tape *tape, bool keep_gradients);
 // ---- recompute.c
 
 // While a region is running.
-void region_note_weight(Region *region, uint64_t version);
+void region_note_state(Region *region, const Call *call);
 reel_status region_note_key(Region *region, RandomKey key);
 
 // The second time, in place of drawing a key and of recording.

@@ -1,10 +1,9 @@
 #include "ops/activation.h"
 
+#include "ops/arithmetic.h"
 #include "tensor/transfer.h"
 
 #include <float.h>
-#include <reel/create.h>
-#include <reel/tensor.h>
 
 #define DESCRIBE(kind, name, parameter, source, value, gradient)                                   \
     [kind] = {#name, parameter, source},
@@ -44,7 +43,7 @@ static bool needs_input(reel_activation_kind kind, double parameter) {
 #define NAME_KIND(kind, name, parameter, source, value, gradient) FUNCTION_##name = (kind),
 enum { UNARY_FUNCTIONS(NAME_KIND) };
 
-#define NUM(c) reel_full(tape, REEL_SCALAR, c, reel_tensor_dtype(g), reel_tensor_device(g))
+#define NUM(c) number_like(tape, g, c)
 #define ADD(a, b) reel_add(tape, a, b)
 #define SUB(a, b) reel_sub(tape, a, b)
 #define MUL(a, b) reel_mul(tape, a, b)

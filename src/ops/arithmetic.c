@@ -32,7 +32,8 @@ static reel_tensor divisor_gradient(const Backward *pass, reel_tensor divisor) {
     return reel_neg(tape, reel_mul(tape, pass->gradient, reel_div(tape, pass->output, divisor)));
 }
 
-static reel_tensor number_like(reel_tape tape, reel_tensor like, double value) {
+reel_tensor number_like(reel_tape tape, reel_tensor like, double value) {
+    if (id_is_failed(like.id)) return like;
     return reel_full(tape, REEL_SCALAR, value, reel_tensor_dtype(like), reel_tensor_device(like));
 }
 

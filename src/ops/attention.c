@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
 #include "ops/fused.h"
 #include "tensor/attention_kernels.h"
@@ -248,7 +249,7 @@ static reel_tensor composed_weights(const Backward *pass, reel_tensor query, ree
     const BackwardOperand *operands = pass->operands;
     const reel_tape tape = pass->tape;
     const reel_device device = pass->context->device;
-    const reel_tensor zero = reel_full(tape, REEL_SCALAR, 0, reel_tensor_dtype(query), device);
+    const reel_tensor zero = number_like(tape, query, 0);
     const reel_tensor hidden = reel_full_like(tape, zero, -INFINITY);
     reel_tensor scores = reel_matmul(tape, query, reel_transpose(tape, key, -1, -2));
     scores = reel_mul_scalar(tape, scores, attention->config.scale);

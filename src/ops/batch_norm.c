@@ -1,9 +1,9 @@
 #include "ops/batch_norm.h"
 
-#include "autograd/recompute.h"
 #include "ops/across_ranks.h"
 #include "ops/activation.h"
 #include "ops/channels.h"
+#include "ops/fused.h"
 #include "ops/reduce.h"
 #include "tensor/transfer.h"
 
@@ -99,7 +99,6 @@ static reel_status prepare_statistics(Call *call, const BatchNorm *norm) {
     const reel_dtype wide = dtype_wide(call->dtype);
     for (int i = MEAN; i <= VARIANCE; i++) {
         const Array *running = &call->operands[RUNNING_MEAN + i].array;
-        if (!norm->from_batch) tape_note_state_read(call->tape, running);
         if (norm->from_batch)
             TRY(array_new(call->context, &channels, wide, layout_row_major(), &call->extras[i]));
         else
@@ -140,6 +139,8 @@ static reel_status norm_forward(Call *call) {
         (tape_settings(call->tape)->batch_statistics == REEL_ON && !norm->config.frozen_statistics);
     norm->shared = norm->from_batch && statistics_are_shared(call->tape);
     operands[X].keep = operands[WEIGHT].keep = operands[BIAS].keep = true;
+    operands[RUNNING_MEAN].unread = operands[RUNNING_VAR].unread = norm->from_batch;
+    operands[TRACKED].unread = true;
     call->keep_output = norm->activation.kind != REEL_IDENTITY;
 
     const Layout layout = layout_channels_last(x->shape.rank);
@@ -207,13 +208,8 @@ static reel_status fused_backward(Backward *pass) {
     Array g, made[JOINT_SUMS + 1] = {{0}};
     TRY(array_densify(pass->context, given, given->dtype, layout_channels_last(given->shape.rank),
                       &g));
-    const reel_status status =
-        fused_gradients(pass, &g, spare || g.storage != given->storage, made);
-    for (int i = X; i <= RESIDUAL; i++) {
-        if (pass->operands[i].needed && !status)
-            pass->operands[i].gradient = backward_result(pass, REEL_OK, &made[i]);
-        array_release(&made[i]);
-    }
+    reel_status status = fused_gradients(pass, &g, spare || g.storage != given->storage, made);
+    status = backward_results(pass, status, made, JOINT_SUMS);
     array_release(&made[JOINT_SUMS]);
     array_release(&g);
     return status;

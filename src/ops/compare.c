@@ -1,10 +1,8 @@
 // Comparing elements, and choosing by the outcome.
 #include "ops/compare.h"
 
+#include "ops/arithmetic.h"
 #include "ops/broadcast.h"
-
-#include <reel/create.h>
-#include <reel/tensor.h>
 
 static reel_status compare_forward(Call *call) {
     const Comparison *with = call->attributes;
@@ -54,8 +52,7 @@ static reel_status where_forward(Call *call) {
 static reel_status where_backward(Backward *pass) {
     const reel_tape tape = pass->tape;
     const reel_tensor g = pass->gradient, condition = pass->operands[0].value;
-    const reel_tensor zero =
-        reel_full(tape, REEL_SCALAR, 0, reel_tensor_dtype(g), pass->context->device);
+    const reel_tensor zero = number_like(tape, g, 0);
     BackwardOperand *a = &pass->operands[1], *b = &pass->operands[2];
     if (a->needed)
         a->gradient = sum_to_shape(tape, reel_where(tape, condition, g, zero), &a->shape);

@@ -1,6 +1,7 @@
 // Recurrent cells along a sequence: the forward pass, and the views of it that callers get.
 #include "ops/recurrent.h"
 
+#include "ops/arithmetic.h"
 #include "ops/index.h"
 #include "tensor/transfer.h"
 
@@ -217,8 +218,7 @@ static reel_tensor without_padding(reel_tape tape, reel_tensor x, reel_tensor le
         tape, reel_arange(tape, 0, (double)steps, 1, REEL_INT64, device), REEL_SHAPE(steps, 1, 1));
     const reel_tensor ends = reel_reshape(tape, lengths, REEL_SHAPE(batch, 1));
     const reel_tensor within = reel_compare(tape, times, REEL_LESS, ends);
-    return reel_where(tape, within, x,
-                      reel_full(tape, REEL_SCALAR, 0, reel_tensor_dtype(x), device));
+    return reel_where(tape, within, x, number_like(tape, x, 0));
 }
 
 // The node's output, for a caller's operands.

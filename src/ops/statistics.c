@@ -1,9 +1,8 @@
 // Reductions made of others: variance, norms and logsumexp.
+#include "ops/arithmetic.h"
 #include "ops/reduce.h"
 
 #include <math.h>
-#include <reel/arithmetic.h>
-#include <reel/create.h>
 #include <reel/shape.h>
 #include <reel/tensor.h>
 
@@ -16,18 +15,12 @@ typedef struct Statistic {
     double length;    // the elements in each result
 } Statistic;
 
-// A scalar with the dtype and device of `like`.
-static reel_tensor number(reel_tape tape, reel_tensor like, double value) {
-    if (id_is_failed(like.id)) return like;
-    return reel_full(tape, REEL_SCALAR, value, reel_tensor_dtype(like), reel_tensor_device(like));
-}
-
 // For x that is not negative. Where it is zero, so is the gradient, to every order.
 static reel_tensor power(reel_tape tape, reel_tensor x, double exponent) {
     const reel_tensor is_zero = reel_compare_scalar(tape, x, REEL_EQUAL, 0);
-    x = reel_where(tape, is_zero, number(tape, x, 1), x);
+    x = reel_where(tape, is_zero, number_like(tape, x, 1), x);
     x = exponent == 0.5 ? reel_sqrt(tape, x) : reel_pow_scalar(tape, x, exponent);
-    return reel_where(tape, is_zero, number(tape, x, exponent < 0 ? INFINITY : 0), x);
+    return reel_where(tape, is_zero, number_like(tape, x, exponent < 0 ? INFINITY : 0), x);
 }
 
 // The second mean is what rounding left out of the first. It also makes the first a mere shift,
@@ -50,8 +43,8 @@ static reel_tensor norm(reel_tape tape, reel_tensor x, const Statistic *statisti
     if (p == 2) return power(tape, sum_of_squares(tape, x, axes, keepdim), 0.5);
     if (p == 0) {
         const reel_tensor counts = reel_compare_scalar(tape, x, REEL_NOT_EQUAL, 0);
-        return reel_sum(tape, reel_where(tape, counts, number(tape, x, 1), reel_abs(tape, x)), axes,
-                        keepdim);
+        return reel_sum(tape, reel_where(tape, counts, number_like(tape, x, 1), reel_abs(tape, x)),
+                        axes, keepdim);
     }
     x = reel_abs(tape, x);
     if (p == 1) return reel_sum(tape, x, axes, keepdim);
@@ -65,7 +58,7 @@ static reel_tensor logsumexp(reel_tape tape, reel_tensor x, const Statistic *sta
     reel_tensor shift = reel_max(tape, reel_detach(tape, x), axes, true);
     const reel_tensor is_finite =
         reel_compare_scalar(tape, reel_abs(tape, shift), REEL_LESS, INFINITY);
-    shift = reel_where(tape, is_finite, shift, number(tape, x, 0));
+    shift = reel_where(tape, is_finite, shift, number_like(tape, x, 0));
     const reel_tensor sum =
         reel_sum(tape, reel_exp(tape, reel_sub(tape, x, shift)), axes, statistic->keepdim);
     if (id_is_failed(sum.id)) return sum;

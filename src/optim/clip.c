@@ -1,9 +1,9 @@
 // Gradient clipping. It is made of operations, and so never waits for a device.
 #include "autograd/operation.h"
 #include "core/state.h"
+#include "ops/arithmetic.h"
 
 #include <reel/activation.h>
-#include <reel/arithmetic.h>
 #include <reel/create.h>
 #include <reel/optimizer.h>
 #include <reel/reduce.h>
@@ -65,10 +65,7 @@ static reel_tensor joint_norm(const Clip *clip) {
 // x, but `limit` wherever x is beyond it. A NaN stays.
 static reel_tensor bounded(reel_tape tape, reel_tensor x, reel_comparison beyond, double limit) {
     const reel_tensor mask = reel_compare_scalar(tape, x, beyond, limit);
-    if (reel_check(mask)) return mask;
-    const reel_tensor bound =
-        reel_full(tape, REEL_SCALAR, limit, reel_tensor_dtype(x), reel_tensor_device(x));
-    return reel_where(tape, mask, bound, x);
+    return reel_where(tape, mask, number_like(tape, x, limit), x);
 }
 
 // Multiplies every gradient by `scale`, or clamps it if that is none. Each has a scope of its own,

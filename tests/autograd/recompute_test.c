@@ -115,19 +115,22 @@ START_TEST(a_change_of_statistics_is_an_error) {
 END_TEST
 
 static reel_status apply_mask(const reel_call *call) {
-    call->outputs[0] =
-        reel_mul(call->tape, call->inputs[0], reel_module_tensor(call->self, "mask"));
+    const reel_tensor x = call->inputs[0], mask = reel_module_tensor(call->self, "mask");
+    call->outputs[0] = reel_tensor_dtype(mask) == REEL_INT64
+                           ? reel_index_select(call->tape, x, 0, mask)
+                           : reel_mul(call->tape, x, mask);
     return REEL_OK;
 }
 
 START_TEST(a_change_of_a_buffer_is_an_error) {
     const reel_module model = reel_module_new("Masked", &(reel_module_config){apply_mask});
     const reel_tensor x = ones(REEL_SHAPE(3));
-    ASSERT_OK(reel_module_add_value(model, "mask", REEL_BUFFER, x));
+    const reel_tensor mask = reel_cast(tape, x, _i ? REEL_INT64 : REEL_FLOAT32);
+    ASSERT_OK(reel_module_add_value(model, "mask", REEL_BUFFER, mask));
     ASSERT_OK(reel_module_recompute(model, NULL, true));
     ASSERT_OK(reel_watch(tape, x));
     const reel_tensor loss = total(reel_forward(tape, model, x));
-    ASSERT_OK(reel_assign(reel_module_tensor(model, "mask"), reel_neg(tape, x)));
+    ASSERT_OK(reel_assign(reel_module_tensor(model, "mask"), reel_full_like(tape, mask, 0)));
     ASSERT_FAILS(reel_backward(tape, loss), REEL_ERROR_STATE, "changed since");
     reel_module_free(model);
 }
@@ -164,6 +167,6 @@ TESTS {
     tcase_add_test(tests, only_the_input_is_kept);
     tcase_add_loop_test(tests, a_change_before_the_backward_pass_is_an_error, 0, 4);
     tcase_add_loop_test(tests, a_change_of_statistics_is_an_error, 0, 3);
-    tcase_add_test(tests, a_change_of_a_buffer_is_an_error);
+    tcase_add_loop_test(tests, a_change_of_a_buffer_is_an_error, 0, 2);
     tcase_add_loop_test(tests, sequence_layers_take_a_parameter_and_drop_out_alike, 0, 2);
 }
