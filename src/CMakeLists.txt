@@ -1,6 +1,6 @@
 # libreel. Its objects are also gathered in reel_internals, through which tests reach inside.
 add_library(reel_headers INTERFACE)
-target_include_directories(reel_headers INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+target_include_directories(reel_headers INTERFACE ${PROJECT_SOURCE_DIR}/include . ${interface_folder})
 target_link_libraries(reel_headers INTERFACE reel_dependencies)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)

@@ -3,7 +3,7 @@ file(GLOB host_sources CONFIGURE_DEPENDS *.c)
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cu)
 
 add_library(reel_cuda_headers INTERFACE)
-target_include_directories(reel_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ..)
+target_include_directories(reel_cuda_headers INTERFACE ${PROJECT_SOURCE_DIR}/include .. ${interface_folder})
 target_include_directories(reel_cuda_headers SYSTEM INTERFACE ${cuda_includes})
 
 # The tests' emulator links the same host code.

@@ -2,6 +2,7 @@
 #include "core/sanitizer.h"
 #include "cuda/device.h"
 #include "cuda/table.h"
+#include "interface_hash.h"
 
 const HostServices *services;
 
@@ -39,12 +40,10 @@ static reel_status count_devices(int *count) {
 __attribute__((visibility("default"))) __typeof__(*(BackendEntry)0) reel_backend_open;
 
 reel_status reel_backend_open(const HostServices *host, const Backend **backend, int *devices) {
-    if (host->version != BACKEND_VERSION)
-        return (host->fail)(
-            REEL_ERROR_DEVICE,
-            "the CUDA module is from another build of Reel: it has back-end version %d, and "
-            "the library %d",
-            BACKEND_VERSION, host->version);
+    if (host->interface != INTERFACE_HASH)
+        return (host->fail)(REEL_ERROR_DEVICE,
+                            "the CUDA module is from another build of Reel: build or install it "
+                            "together with the library");
     services = host;
     TRY(count_devices(devices));
     TRY(find_driver_functions());

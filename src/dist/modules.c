@@ -1,6 +1,7 @@
 // Loading the modules, which stay loaded: their libraries leave threads and exit handlers behind.
 #include "core/beside.h"
 #include "dist/group.h"
+#include "interface_hash.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -21,10 +22,10 @@ const void *transport_load(const char *variable, const char *file, const char *e
     const char *path = chosen_path(variable);
     if (!path) path = path_beside_library(file, room);
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    const int *version = module ? dlsym(module, entry) : NULL;
-    if (version && *version == TRANSPORTS_VERSION) return version;
+    const uint64_t *interface = module ? dlsym(module, entry) : NULL;
+    if (interface && *interface == INTERFACE_HASH) return interface;
     reel_fail(REEL_ERROR_UNSUPPORTED, "the module %s cannot be loaded: %s", file,
-              version ? "it is from another build of Reel" : dlerror());
+              interface ? "it is from another build of Reel" : dlerror());
     return NULL;
 }
 

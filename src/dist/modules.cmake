@@ -1,7 +1,7 @@
 # The modules that libreel loads for a group of processes. They need no symbol of libreel's.
 function(add_transport name source)
   add_library(${name} MODULE ${source})
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include .)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include . ${interface_folder})
   target_link_libraries(${name} PRIVATE ${ARGN})
   if(NOT REEL_SANITIZE)
     target_link_options(${name} PRIVATE LINKER:-z,defs)

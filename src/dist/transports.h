@@ -1,12 +1,10 @@
 // What the library asks of its two modules. Each only wraps its library, which a program therefore
-// loads only if it uses it. A function returns NULL, or the reason why it failed.
+// loads only if it uses it. A function returns NULL, or the reason why it failed. A table
+// starts with the INTERFACE_HASH that the build makes from the headers.
 #ifndef DIST_TRANSPORTS_H
 #define DIST_TRANSPORTS_H
 
 #include <reel/types.h>
-
-// Any change to this header needs a new version.
-enum { TRANSPORTS_VERSION = 1 };
 
 // Room for the module's own handles.
 typedef struct {
@@ -25,7 +23,7 @@ typedef struct {
 // libreel_mpi.so exports one of these.
 #define MPI_MODULE_ENTRY "reel_mpi_module"
 typedef struct {
-    int version;
+    uint64_t interface;
     const char *(*open)(MpiLink *link, const void *communicator, Placement *placement);
     const char *(*close)(MpiLink *link);
     void (*abort)(void);
@@ -51,7 +49,7 @@ typedef struct {
 // libreel_nccl.so exports one of these. The GPU is current for all but the first.
 #define NCCL_MODULE_ENTRY "reel_nccl_module"
 typedef struct {
-    int version;
+    uint64_t interface;
     const char *(*make_id)(NcclId *id);
     const char *(*open)(void **link, const NcclId *id, int rank, int ranks);
     const char *(*close)(void *link);

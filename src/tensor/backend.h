@@ -296,12 +296,10 @@ struct Backend {
 #undef FAMILY_FIELD
 };
 
-// What the library lends to a back end that is loaded as a module. Any change to this header or
-// to those of the kernels needs a new version.
-enum { BACKEND_VERSION = 3 };
-
+// What the library lends to a back end that is loaded as a module. The first two fields stay as
+// they are, so that a module from another build can say so.
 typedef struct {
-    int version;
+    uint64_t interface; // the library's INTERFACE_HASH, which the build makes from these headers
     reel_status (*fail)(reel_status status, const char *format, ...) REEL_PRINTF(2, 3);
     void *(*allocate)(size_t count, size_t item_bytes); // as core/memory.h
     void (*free)(void *block);

@@ -2,14 +2,15 @@
 
 #include "core/beside.h"
 #include "core/memory.h"
+#include "interface_hash.h"
 #include "tensor/context.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static const HostServices services = {BACKEND_VERSION, reel_fail,        memory_allocate,
-                                      memory_free,     scratch_allocate, block_free};
+static const HostServices services = {INTERFACE_HASH, reel_fail,        memory_allocate,
+                                      memory_free,    scratch_allocate, block_free};
 
 static const Backend *backend;
 static int device_count;

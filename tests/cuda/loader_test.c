@@ -1,4 +1,5 @@
 // Finding the CUDA module. scripts/check-cuda tries it on machines that lack a driver or a GPU.
+#include "interface_hash.h"
 #include "support/test.h"
 #include "tensor/backend.h"
 
@@ -16,14 +17,14 @@ START_TEST(a_module_that_is_missing_or_foreign_is_an_error) {
 }
 END_TEST
 
-START_TEST(a_module_refuses_a_library_of_another_version) {
+START_TEST(a_module_refuses_a_library_of_another_build) {
     void *module = dlopen(getenv("REEL_CUDA_MODULE"), RTLD_NOW);
     ck_assert_ptr_nonnull(module);
     BackendEntry entry;
     *(void **)&entry = dlsym(module, BACKEND_ENTRY_NAME);
     const Backend *backend = NULL;
     int devices = 0;
-    ASSERT_FAILS(entry(&(HostServices){BACKEND_VERSION + 1, reel_fail}, &backend, &devices),
+    ASSERT_FAILS(entry(&(HostServices){INTERFACE_HASH ^ 1, reel_fail}, &backend, &devices),
                  REEL_ERROR_DEVICE, "another build of Reel");
     ck_assert_ptr_null(backend);
 }
@@ -32,7 +33,7 @@ END_TEST
 // With a GPU as the test device, the module is loaded before any test starts.
 TESTS {
     if (getenv("REEL_CUDA_MODULE"))
-        tcase_add_test(tests, a_module_refuses_a_library_of_another_version);
+        tcase_add_test(tests, a_module_refuses_a_library_of_another_build);
     if (test_device() == REEL_CPU)
         tcase_add_test(tests, a_module_that_is_missing_or_foreign_is_an_error);
 }

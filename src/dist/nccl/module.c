@@ -1,5 +1,6 @@
 // libreel_nccl.so.
 #include "dist/transports.h"
+#include "interface_hash.h"
 
 #include <nccl.h>
 #include <stdio.h>
@@ -48,4 +49,4 @@ static const char *sum(void *link, uintptr_t address, size_t count, reel_dtype d
 }
 
 __attribute__((visibility("default")))
-const NcclModule reel_nccl_module = {TRANSPORTS_VERSION, make_id, open_link, close_link, sum};
+const NcclModule reel_nccl_module = {INTERFACE_HASH, make_id, open_link, close_link, sum};

@@ -1,5 +1,6 @@
 // libreel_mpi.so.
 #include "dist/transports.h"
+#include "interface_hash.h"
 
 #include <limits.h>
 #include <mpi.h>
@@ -150,6 +151,6 @@ static const char *test(MpiTransfer *transfer, bool *done) {
     return NULL;
 }
 
-__attribute__((visibility("default"))) const MpiModule reel_mpi_module = {
-    TRANSPORTS_VERSION, open_link,     close_link,    abort_job, gather, merge,
-    broadcast,          begin_scatter, begin_collect, test};
+__attribute__((visibility("default")))
+const MpiModule reel_mpi_module = {INTERFACE_HASH, open_link, close_link,    abort_job,     gather,
+                                   merge,          broadcast, begin_scatter, begin_collect, test};
