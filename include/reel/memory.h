@@ -8,8 +8,9 @@
 REEL_API int64_t reel_memory_in_use(reel_device device);
 
 // Has a call fail with REEL_ERROR_MEMORY rather than take a device's memory in use past `bytes`. On
-// the CPU that counts buffers above 64 KiB too, such as a file being read. Zero restores the
-// default: the machine's memory and swap for the CPU, and whatever a GPU can give.
+// the CPU that counts all that the library allocates, down to a tape's record. Zero restores the
+// default: for the CPU the machine's memory and swap, or the limit of the process's control group
+// (a container's, say) if that is less; and whatever a GPU can give.
 REEL_API REEL_MUST_CHECK reel_status reel_memory_set_limit(reel_device device, int64_t bytes);
 
 // Returns cached memory that nothing uses to the system, on every device.

@@ -10,10 +10,11 @@ enum { BUDGET_COUNT = 65 };
 reel_status budget_take(int budget, size_t bytes);
 void budget_give_back(int budget, size_t bytes);
 
-// How much could be taken now.
+// How much has been taken, and how much more could be.
+size_t budget_used(int budget);
 size_t budget_left(int budget);
 
-// Zero is the default: the machine's memory and swap for the CPU, and for the others no limit.
+// Zero is the default: machine_bytes() for the CPU, and for the others no limit.
 void budget_set_limit(int budget, size_t bytes);
 
 #endif

@@ -11,12 +11,14 @@
 #include <string.h>
 
 // Class c holds blocks of SMALLEST << c bytes. A sanitizer must see each block come and go.
-enum { SMALLEST = 32, CLASSES = 12, UNCACHED = CLASSES, LARGEST = SMALLEST << (CLASSES - 1) };
+enum { SMALLEST = 32, CLASSES = 12, UNCACHED = CLASSES };
 
+// A block counts against the CPU's budget for as long as it is out of the system's hands, in use or
+// waiting, so that reusing one costs no counting.
 typedef struct Header {
     _Alignas(max_align_t) union {
         struct Header *next; // while it waits
-        size_t counted;      // if uncached: its share of the CPU's budget
+        size_t bytes;        // if uncached
     };
     int size_class;
 } Header;
@@ -55,6 +57,20 @@ static Header *reuse(int size_class) {
     return header;
 }
 
+static size_t whole_bytes(int size_class, size_t bytes) {
+    return sizeof(Header) + (size_class == UNCACHED ? bytes : (size_t)SMALLEST << size_class);
+}
+
+static void return_to_system(Header *header) {
+    budget_give_back(0, whole_bytes(header->size_class, header->bytes));
+    free(header);
+}
+
+reel_status memory_take_budget(int budget, size_t bytes) {
+    if (budget == 0 && bytes > budget_left(0)) memory_trim();
+    return budget_take(budget, bytes);
+}
+
 void *memory_allocate(size_t count, size_t item_bytes) {
     size_t bytes;
     if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > SIZE_MAX >> 24) {
@@ -67,16 +83,15 @@ void *memory_allocate(size_t count, size_t item_bytes) {
     Header *header = size_class == UNCACHED ? NULL : reuse(size_class);
     if (header) return memset(header + 1, 0, bytes);
 
-    const size_t counted = bytes > LARGEST ? bytes : 0;
-    if (counted && budget_take(0, counted)) return NULL;
-    header = calloc(1, sizeof *header +
-                           (size_class == UNCACHED ? bytes : (size_t)SMALLEST << size_class));
+    const size_t whole = whole_bytes(size_class, bytes);
+    if (memory_take_budget(0, whole)) return NULL;
+    header = calloc(1, whole);
     if (!header) {
-        budget_give_back(0, counted);
+        budget_give_back(0, whole);
         out_of_memory(bytes);
         return NULL;
     }
-    header->counted = counted;
+    header->bytes = bytes;
     header->size_class = size_class;
     return header + 1;
 }
@@ -85,8 +100,7 @@ void memory_free(void *block) {
     if (!block) return;
     Header *header = (Header *)block - 1;
     if (header->size_class == UNCACHED) {
-        budget_give_back(0, header->counted);
-        free(header);
+        return_to_system(header);
         return;
     }
     pthread_mutex_lock(&lock);
@@ -97,7 +111,7 @@ void memory_free(void *block) {
 
 void memory_trim(void) {
     for (int size_class = 0; size_class < CLASSES; size_class++) {
-        for (Header *header; (header = reuse(size_class));) free(header);
+        for (Header *header; (header = reuse(size_class));) return_to_system(header);
     }
 }
 

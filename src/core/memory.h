@@ -25,6 +25,9 @@ void memory_trim(void);
 // Every allocation of the library, tensors' elements included, asks this first.
 reel_status memory_admit(size_t bytes);
 
+// As budget_take(), but the blocks that wait for reuse make way if need be.
+reel_status memory_take_budget(int budget, size_t bytes);
+
 // For tests: the n-th allocation from now fails, counting from 1; 0 cancels that. Returns how many
 // were left of the previous count.
 int64_t memory_fail_after(int64_t n);

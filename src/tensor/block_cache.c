@@ -10,6 +10,9 @@
 // own bin, and then in the next bin that has any.
 enum { BINS_PER_DOUBLING = 4, BINS = 64 * BINS_PER_DOUBLING, CANDIDATES = 16 };
 
+// If a whole segment is refused, small blocks still share one, and do not take a page each.
+enum { SMALL_SEGMENT = 1 << 20 };
+
 // No machine has this much, and sums of such sizes do not overflow.
 #define ABSURD_BYTES ((size_t)1 << 46)
 
@@ -91,15 +94,19 @@ static void release_free_segments(BlockCache *cache) {
 static Block *new_segment(BlockCache *cache, size_t bytes) {
     Block *block = ALLOCATE(Block, 1);
     if (!block) return NULL;
+    // Idle segments do not count against the budget, but their pages are still the process's.
+    if (cache->usage.reserved - cache->usage.in_use > budget_left(device_number(cache->device)))
+        release_free_segments(cache);
     Buffer segment;
     size_t reserved = bytes > cache->segment_bytes ? bytes : cache->segment_bytes;
-    if (cache->backend->reserve(cache->device, reserved, &segment)) {
-        release_free_segments(cache);
-        reserved = bytes;
-        if (cache->backend->reserve(cache->device, reserved, &segment)) {
+    for (bool first = true; cache->backend->reserve(cache->device, reserved, &segment);
+         first = false) {
+        if (!first && reserved == bytes) {
             memory_free(block);
             return NULL;
         }
+        release_free_segments(cache);
+        reserved = bytes < SMALL_SEGMENT && reserved > SMALL_SEGMENT ? SMALL_SEGMENT : bytes;
     }
     cache->usage.reserved += reserved;
     *block = (Block){.cache = cache, .address = segment.address, .bytes = reserved};
@@ -128,7 +135,7 @@ reel_status block_allocate(BlockCache *cache, size_t bytes, Block **block, Buffe
     if (cache->segment_bytes)
         bytes = (size_t)round_up((int64_t)bytes, (int64_t)cache->backend->alignment);
     Block *rest = ALLOCATE(Block, 1);
-    if (!rest || budget_take(device_number(cache->device), bytes)) {
+    if (!rest || memory_take_budget(device_number(cache->device), bytes)) {
         memory_free(rest);
         return REEL_ERROR_MEMORY;
     }

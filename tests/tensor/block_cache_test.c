@@ -1,5 +1,5 @@
 // The allocator only does arithmetic on addresses, so a made-up device of 1 MiB serves.
-#include "support/test.h"
+#include "support/sweep.h"
 #include "tensor/block_cache.h"
 #include "tensor/context.h"
 
@@ -70,7 +70,23 @@ START_TEST(cached_segments_make_way_for_a_large_block) {
 }
 END_TEST
 
+// Or else a process could hold twice its limit, and be killed.
+START_TEST(they_make_way_near_the_limit_too) {
+    BlockCache *cache = block_cache_new(&backend, REEL_CPU, SEGMENT);
+    ASSERT_OK(reel_memory_set_limit(REEL_CPU, (int64_t)memory_held() + 2 * SEGMENT));
+    for (size_t bytes = SEGMENT; bytes < SEGMENT + 3 * ALIGNMENT; bytes += ALIGNMENT) {
+        Block *block = NULL;
+        ASSERT_OK(block_allocate(cache, bytes, &block, &(Buffer){0}));
+        ck_assert_uint_eq(reserved, bytes);
+        block_free(block);
+    }
+    ASSERT_OK(reel_memory_set_limit(REEL_CPU, 0));
+    block_cache_free(cache);
+}
+END_TEST
+
 TESTS {
     tcase_add_test(tests, blocks_never_overlap_and_join_up_again);
     tcase_add_test(tests, cached_segments_make_way_for_a_large_block);
+    tcase_add_test(tests, they_make_way_near_the_limit_too);
 }
