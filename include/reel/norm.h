@@ -31,7 +31,9 @@ REEL_FIXED_SIZE(reel_batch_norm_config, 96);
 // activation((x - mean) / sqrt(variance + eps) * weight + bias + residual) for each channel of
 // [batch, channels, ...]. The tape's mode says whether the statistics are the batch's, which needs
 // more than one value per channel, or the running ones. Inside a module the running statistics
-// change only when the outermost forward call has succeeded.
+// change only when the outermost forward call has succeeded. A tape that records takes its changes
+// back if it is marked with a failure, or an optimiser's step on it fails, before the next
+// reel_tape_reset() or successful step.
 REEL_API reel_tensor reel_batch_norm(reel_tape tape, reel_tensor x,
                                      const reel_batch_norm_tensors *tensors,
                                      const reel_batch_norm_config *config);

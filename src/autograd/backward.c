@@ -125,7 +125,10 @@ static reel_status differentiate(Tape *tape, int64_t variable, bool retain) {
     const Stretch stretch = profile_begin(tape);
     tape->differentiating = node;
     reel_status status = parts ? prepare(tape, variable, &pass) : REEL_ERROR_MEMORY;
+    const uint64_t earlier_failure = tape->failure;
     if (!status) status = node->operation->backward(&pass);
+    // The rule may not have needed what failed, but the tape is marked all the same.
+    if (!status && tape->failure != earlier_failure) status = error_raise(tape->failure);
     if (!status) status = collect(&pass, parts);
 
     // With every other reference gone, the sums below can be made in place.
@@ -163,7 +166,7 @@ static reel_status sweep(Tape *tape, const Pass *pass) {
     return pass->averaged ? averaging_end(tape, pass, status) : status;
 }
 
-reel_status gradient_make_writable(Tape *tape, Array *array) {
+reel_status tape_make_writable(Tape *tape, Array *array) {
     if (is_writable(array)) return REEL_OK;
     Context *context = tape_context(tape, array_device(array));
     if (!context) return last_failure();

@@ -24,7 +24,7 @@ void backward_end(Tape *tape, Pass *pass);
 reel_status gradient_accumulate(Tape *tape, Value *total, Value *part);
 
 // Addition sends one array to both operands, but the caller may write to either's gradient.
-reel_status gradient_make_writable(Tape *tape, Array *array);
+reel_status tape_make_writable(Tape *tape, Array *array);
 
 // ---- averaging.c
 

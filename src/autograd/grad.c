@@ -29,7 +29,7 @@ static reel_status publish(Tape *tape, const Input *input, size_t index, bool al
                            reel_tensor *result) {
     Value *arrived = &tape->nodes.items[input->variable]->arrived;
     if (arrived->array.storage) {
-        TRY(gradient_make_writable(tape, &arrived->array));
+        TRY(tape_make_writable(tape, &arrived->array));
         *result = tape_publish(tape, arrived);
         return result->id ? REEL_OK : last_failure();
     }

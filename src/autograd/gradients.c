@@ -46,7 +46,7 @@ static reel_status deliver(Tape *tape, int64_t output) {
         Node *node = tape->nodes.items[i];
         if (!node->arrived.array.storage) continue;
         node->stale |= node->spent;
-        if (!node->gradient.array.storage) TRY(gradient_make_writable(tape, &node->arrived.array));
+        if (!node->gradient.array.storage) TRY(tape_make_writable(tape, &node->arrived.array));
         TRY(gradient_accumulate(tape, &node->gradient, &node->arrived));
     }
     return REEL_OK;

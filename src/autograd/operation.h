@@ -131,10 +131,14 @@ reel_status call_use_device(Call *call, reel_device device);
 // For an operation that exchanges with other ranks, as its backward rule then may.
 void call_exchanges(const Call *call);
 
-// A change to a model, put off until the outermost scope succeeds. It must need no memory.
+enum { DEFERRED_SOURCES = 2, DEFERRED_TARGETS = 3 };
+
+// A change to a model, put off until the outermost scope succeeds. It must need no memory. The tape
+// retains the arrays, marks the targets as changed, and restores them if the step then fails.
 typedef struct Deferred {
     reel_status (*apply)(Context *context, const struct Deferred *deferred);
-    Array arrays[5]; // the first is present; the tape retains them
+    Array sources[DEFERRED_SOURCES];
+    Array targets[DEFERRED_TARGETS]; // dense; any that are absent come last, and the first is not
     double numbers[2];
 } Deferred;
 

@@ -53,6 +53,13 @@ typedef struct Node {
     Edge edges[];
 } Node;
 
+// What a Deferred's target held before the step.
+typedef struct {
+    Array target, before;
+    uint64_t version; // the target's, as the tape last left it
+    bool due;         // the tape has changed it
+} Undo;
+
 // While a reel_step's function runs.
 typedef struct {
     Context *context;        // the one that it has used, if any
@@ -114,6 +121,9 @@ struct Tape {
     int operations;     // that are running, one inside another
     const char *caller; // of the outermost
     VECTOR(Deferred) deferred;
+    VECTOR(Undo) undos;          // since the last reset or update
+    Map undo_places;             // by the target's address
+    bool update_failed;          // which does not mark the tape
     const Node *differentiating; // whose backward rule is running
     bool in_backward, backward_records, backward_scaled, backward_searched;
     Stepping *stepping;
@@ -135,6 +145,9 @@ struct Tape {
 
 // Makes a result of a value, retaining its array. None, with an error, on failure.
 reel_tensor tape_publish(Tape *tape, const Value *value);
+
+// The second half of that, which cannot fail: `results` has room. It takes over the reference.
+reel_tensor tape_adopt(Tape *tape, Tensor *tensor);
 
 // Closes the results from the given one on.
 void tape_drop_results(Tape *tape, size_t first);
@@ -168,6 +181,15 @@ void node_release_saved(Node *node);
 
 // Frees the nodes, all or all but those of parameters that have a gradient.
 void tape_clear_record(Tape *tape, bool keep_gradients);
+
+// ---- deferred.c
+
+// Applies or drops the deferred changes from the given one on.
+reel_status tape_finish_deferred(Tape *tape, size_t first, bool apply);
+
+// One takes back the changes that the step has made, and the other lets them stand.
+void tape_undo(Tape *tape);
+void tape_forget_undos(Tape *tape);
 
 // ---- recompute.c
 

@@ -1,19 +1,23 @@
 // The tensors that a tape owns.
 #include "autograd/record.h"
 
-reel_tensor tape_publish(Tape *tape, const Value *value) {
-    if (VECTOR_RESERVE(tape->results, 1)) return REEL_NONE;
-    Array array = array_retain(&value->array);
-    Tensor *tensor = tensor_new(&array);
-    if (!tensor) return REEL_NONE;
+reel_tensor tape_adopt(Tape *tape, Tensor *tensor) {
     const reel_tensor handle = tensor_handle(tensor);
     tensor->tape = tape->object.id;
-    tensor->variable = value->variable;
     tensor->within_step = tape->stepping;
     object_claim(tensor);
     object_release(tensor);
     VECTOR_PUSH(tape->results, handle.id);
     return handle;
+}
+
+reel_tensor tape_publish(Tape *tape, const Value *value) {
+    if (VECTOR_RESERVE(tape->results, 1)) return REEL_NONE;
+    Array array = array_retain(&value->array);
+    Tensor *tensor = tensor_new(&array);
+    if (!tensor) return REEL_NONE;
+    tensor->variable = value->variable;
+    return tape_adopt(tape, tensor);
 }
 
 reel_tensor tape_add_result(Tape *tape, Array *array) {

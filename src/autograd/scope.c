@@ -129,27 +129,6 @@ void tape_begin(Tape *tape, Scope *scope) {
     tape->scope = scope;
 }
 
-reel_status tape_defer(Tape *tape, const Deferred *deferred) {
-    if (tape->rerunning) return REEL_OK; // it was done the first time
-    TRY(VECTOR_RESERVE(tape->deferred, 1));
-    for (size_t i = 0; i < REEL_COUNT(deferred->arrays); i++) array_retain(&deferred->arrays[i]);
-    VECTOR_PUSH(tape->deferred, *deferred);
-    return REEL_OK;
-}
-
-static reel_status finish_deferred(Tape *tape, size_t first, bool apply) {
-    reel_status status = REEL_OK;
-    for (size_t i = first; i < tape->deferred.count; i++) {
-        Deferred *deferred = &tape->deferred.items[i];
-        if (apply && !status)
-            status = deferred->apply(tape_context(tape, array_device(deferred->arrays)), deferred);
-        for (size_t k = 0; k < REEL_COUNT(deferred->arrays); k++)
-            array_release(&deferred->arrays[k]);
-    }
-    tape->deferred.count = first;
-    return status;
-}
-
 // Searching the results for each of more outputs would take quadratic time.
 enum { SEARCHED_OUTPUTS = 64 };
 
@@ -181,9 +160,9 @@ reel_status tape_end(Tape *tape, Scope *scope, reel_status status, reel_tensor *
     for (size_t i = 0; i < count && !status; i++)
         status = keep_output(tape, &outputs[i], i, scope->first_result + i);
     if (status)
-        finish_deferred(tape, scope->first_update, false);
+        tape_finish_deferred(tape, scope->first_update, false);
     else if (!scope->outer)
-        status = finish_deferred(tape, 0, true);
+        status = tape_finish_deferred(tape, 0, true);
     if (status) {
         status = tape_fail(tape, NULL);
         for (size_t i = 0; i < count; i++) outputs[i] = FAILED(reel_tensor);

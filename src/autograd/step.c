@@ -2,6 +2,7 @@
 // is made on first use; recorded the second time; and replayed from then on.
 #include "autograd/capture.h"
 
+#include "autograd/backward.h"
 #include "core/random.h"
 #include "core/state.h"
 #include "tensor/transfer.h"
@@ -38,7 +39,8 @@ typedef struct {
     // Room for a run: inputs, then outputs.
     Array *arrays;
     reel_tensor *handles;
-    uint64_t *versions;
+    uint64_t *versions; // of the inputs
+    Tensor **results;   // for the outputs
 } Step;
 
 static void drop_graphs(Step *step) {
@@ -54,6 +56,7 @@ static void destroy(Object *object) {
     memory_free(step->arrays);
     memory_free(step->handles);
     memory_free(step->versions);
+    memory_free(step->results);
 }
 
 static Step *step_new(reel_step_fn function, size_t input_count, size_t output_count) {
@@ -70,7 +73,8 @@ static Step *step_new(reel_step_fn function, size_t input_count, size_t output_c
     step->arrays = ALLOCATE(Array, input_count + output_count);
     step->handles = ALLOCATE(reel_tensor, input_count + output_count);
     step->versions = ALLOCATE(uint64_t, input_count);
-    if (step->arrays && step->handles && step->versions) return step;
+    step->results = ALLOCATE(Tensor *, output_count);
+    if (step->arrays && step->handles && step->versions && step->results) return step;
     object_release(step);
     return NULL;
 }
@@ -209,8 +213,21 @@ static Variant *variant_for(Step *step, const Tape *tape) {
     return variant;
 }
 
-// Runs the step one way or the other, and points to its outputs.
-static reel_status execute(Step *step, Tape *tape, const Array **outputs) {
+// The outputs are copies, since the next replay overwrites the graph's own.
+static reel_status replay(const Step *step, Capture *capture, bool again, Array *made) {
+    for (size_t i = 0; i < step->output_count; i++) {
+        const Array *output = &capture->outputs[i];
+        TRY(array_new(capture->context, &output->shape, output->dtype, layout_of(output),
+                      &made[i]));
+    }
+    TRY(capture_replay(capture, step->arrays, again));
+    for (size_t i = 0; i < step->output_count; i++)
+        TRY(array_copy(capture->context, &made[i], &capture->outputs[i]));
+    return REEL_OK;
+}
+
+// Runs the step one way or the other, and fills in its outputs, which share nothing.
+static reel_status execute(Step *step, Tape *tape, Array *made) {
     Variant *variant = variant_for(step, tape);
     if (variant->context) {
         const bool again = variant->capture;
@@ -218,14 +235,12 @@ static reel_status execute(Step *step, Tape *tape, const Array **outputs) {
             *variant = (Variant){0};
             return last_failure();
         }
-        *outputs = variant->capture->outputs;
-        return capture_replay(variant->capture, step->arrays, again);
+        return replay(step, variant->capture, again, made);
     }
     Stepping stepping = {0};
-    Array *made = step->arrays + step->input_count;
-    *outputs = made;
     const uint64_t structure = state_structure();
     TRY(call(step, tape, &stepping, step->arrays, made));
+    for (size_t i = 0; i < step->output_count; i++) TRY(tape_make_writable(tape, &made[i]));
     variant->structure = structure;
     if (stepping.context && stepping.context->backend->capture_begin && !step->uncaptured &&
         !tape->profile && !tape->settings.find_non_finite && !tape_share(tape))
@@ -250,17 +265,20 @@ static reel_status check_run(const Step *step, Tape *tape, const reel_tensor *in
     return tape_check(tape);
 }
 
-// The outputs are copies, since the next replay overwrites the graph's own.
+// The outputs' handles are made beforehand, so that a step that has updated a model does not fail
+// for want of them.
 static reel_status run(Step *step, Tape *tape, const reel_tensor *inputs, reel_tensor *outputs) {
-    const Array *made;
+    Array *made = step->arrays + step->input_count;
     TRY(gather(tape, inputs, step->input_count, "an input", step->arrays));
-    TRY(execute(step, tape, &made));
+    TRY(VECTOR_RESERVE(tape->results, step->output_count));
     for (size_t i = 0; i < step->output_count; i++) {
-        Array copy;
-        TRY(array_clone(tape_context(tape, array_device(&made[i])), &made[i], made[i].dtype,
-                        layout_of(&made[i]), &copy));
-        outputs[i] = tape_add_result(tape, &copy);
-        if (!outputs[i].id) return last_failure();
+        step->results[i] = tensor_new(&(Array){0});
+        if (!step->results[i]) return last_failure();
+    }
+    TRY(execute(step, tape, made));
+    for (size_t i = 0; i < step->output_count; i++) {
+        step->results[i]->array = array_retain(&made[i]);
+        outputs[i] = tape_adopt(tape, object_retain(step->results[i]));
     }
     return REEL_OK;
 }
@@ -274,6 +292,10 @@ reel_status reel_step_run(reel_step handle, reel_tape on, const reel_tensor *inp
     if (step && !status) status = run(step, tape, inputs, outputs);
     for (size_t i = 0; step && i < step->input_count + step->output_count; i++)
         array_release(&step->arrays[i]);
+    for (size_t i = 0; step && i < step->output_count; i++) {
+        object_release(step->results[i]);
+        step->results[i] = NULL;
+    }
     // Nothing else can take the graphs' memory, and a smaller batch may need it.
     if (step && status == REEL_ERROR_MEMORY) drop_graphs(step);
     object_unlock(step);

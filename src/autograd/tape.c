@@ -19,6 +19,7 @@ static void destroy(Object *object) {
     Tape *tape = (Tape *)object;
     tape_drop_results(tape, 0);
     tape_clear_record(tape, false);
+    tape_forget_undos(tape);
     profile_finish(tape->profile);
     tape_forget_places(tape);
     array_release(&tape->scaling.scaler);
@@ -30,8 +31,10 @@ static void destroy(Object *object) {
     memory_free(tape->results.items);
     memory_free(tape->nodes.items);
     memory_free(tape->deferred.items);
+    memory_free(tape->undos.items);
     memory_free(tape->places.items);
     map_free(&tape->leaves);
+    map_free(&tape->undo_places);
     map_free(&tape->draws);
     map_free(&tape->place_numbers);
 }
@@ -144,6 +147,8 @@ Tape *tape_enter(reel_tape handle) {
 
 void tape_leave(Tape *tape) {
     if (!tape) return;
+    if (tape->undos.count && tape->entries == 1 && (tape->failure || tape->update_failed))
+        tape_undo(tape);
     if (--tape->entries == 0) atomic_store(&tape->thread, 0);
     object_release(tape);
 }
@@ -242,6 +247,7 @@ static reel_status reset(Tape *tape, bool keep_gradients) {
     if (tape->places.count > MAX_PLACES && !tape->profile) tape_forget_places(tape);
     profile_count_step(tape->profile);
     if (!keep_gradients) {
+        tape_forget_undos(tape);
         tape->failure = 0;
         tape->scaling.used = false;
     }

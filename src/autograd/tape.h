@@ -56,6 +56,10 @@ const Array *tape_gradient(const Tape *tape, const Tensor *parameter);
 void tape_spend_gradient(Tape *tape, const Tensor *parameter);
 bool tape_gradient_is_stale(const Tape *tape, const Tensor *parameter);
 
+// After an optimiser's step. The running statistics that the tape has updated since the last one
+// then stand or, if it failed, go back to what they were, as on any failure that marks the tape.
+void tape_note_update(Tape *tape, reel_status status);
+
 // The key for one draw of random numbers, as <reel/create.h> describes.
 reel_status tape_random_key(Tape *tape, const char *name, RandomKey *key);
 

@@ -62,20 +62,18 @@ static NormArguments arguments_for(const BatchNorm *norm, const Array *x, const 
                            .activation = norm->activation};
 }
 
-// The arrays are the batch's mean and variance, the running ones, and the count.
 static reel_status apply_update(Context *context, const Deferred *deferred) {
-    const Array *arrays = deferred->arrays;
-    const StatisticsUpdate update = {.dtype = arrays[0].dtype,
-                                     .running_dtype = arrays[2].dtype,
-                                     .channels = array_count(arrays),
+    const Array *batch = deferred->sources, *running = deferred->targets;
+    const StatisticsUpdate update = {.dtype = batch->dtype,
+                                     .running_dtype = running->dtype,
+                                     .channels = array_count(batch),
                                      .momentum = deferred->numbers[0],
                                      .correction = deferred->numbers[1],
-                                     .mean = array_buffer(&arrays[0]),
-                                     .variance = array_buffer(&arrays[1]),
-                                     .running_mean = array_buffer(&arrays[2]),
-                                     .running_variance = array_buffer(&arrays[3]),
-                                     .count = array_buffer(&arrays[4])};
-    for (int i = 2; i <= 4 && arrays[i].storage; i++) array_changed(&arrays[i]);
+                                     .mean = array_buffer(&batch[MEAN]),
+                                     .variance = array_buffer(&batch[VARIANCE]),
+                                     .running_mean = array_buffer(&running[MEAN]),
+                                     .running_variance = array_buffer(&running[VARIANCE]),
+                                     .count = array_buffer(&running[TRACKED - RUNNING_MEAN])};
     return context->backend->update_statistics(context, &update);
 }
 
@@ -88,8 +86,8 @@ static reel_status defer_update(Call *call, const BatchNorm *norm) {
         return fail(REEL_ERROR_ARGUMENT, "running statistics cannot be updated in a strided view");
     return tape_defer(call->tape,
                       &(Deferred){apply_update,
-                                  {call->extras[MEAN], call->extras[VARIANCE], *mean, *variance,
-                                   call->operands[TRACKED].array},
+                                  {call->extras[MEAN], call->extras[VARIANCE]},
+                                  {*mean, *variance, call->operands[TRACKED].array},
                                   {norm->config.momentum, (double)rows / (double)(rows - 1)}});
 }
 

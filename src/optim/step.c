@@ -174,6 +174,7 @@ reel_status reel_optimizer_step(reel_optimizer handle, reel_tape tape) {
     Tape *entered = optimizer ? tape_enter(tape) : NULL;
     const reel_status status = entered ? step(optimizer, entered) : last_failure();
     if (status) error_locate("%s", __func__);
+    if (entered) tape_note_update(entered, status);
     tape_leave(entered);
     object_unlock(optimizer);
     return status;

@@ -25,20 +25,21 @@ START_TEST(products_have_their_values) {
 END_TEST
 
 START_TEST(batch_norm_follows_the_mode) {
-    const reel_tensor x = VALUES(tape, REEL_SHAPE(2, 1), 1, 5);
-    const reel_batch_norm_tensors tensors = {.running_mean = VALUES(tape, REEL_SHAPE(1), 0),
-                                             .running_var = VALUES(tape, REEL_SHAPE(1), 1),
-                                             .num_batches_tracked =
-                                                 TYPED(tape, REEL_INT64, REEL_SCALAR, 0)};
-    const reel_batch_norm_config config = {.momentum = 0.5, .eps = 5};
     const reel_tape still =
         reel_tape_new(REEL_TRAIN, &(reel_tape_config){.update_statistics = REEL_OFF});
+    const reel_tensor x = VALUES(still, REEL_SHAPE(2, 1), 1, 5);
+    const reel_batch_norm_tensors tensors = {.running_mean = VALUES(still, REEL_SHAPE(1), 0),
+                                             .running_var = VALUES(still, REEL_SHAPE(1), 1),
+                                             .num_batches_tracked =
+                                                 TYPED(still, REEL_INT64, REEL_SCALAR, 0)};
+    const reel_batch_norm_config config = {.momentum = 0.5, .eps = 5};
     const reel_tape evaluation = reel_tape_new(REEL_EVAL, NULL);
     ASSERT_VALUES(reel_batch_norm(still, x, &tensors, &config), REEL_SHAPE(2, 1), -2 / 3.0,
                   2 / 3.0);
     ASSERT_VALUES(reel_batch_norm(tape, x, &tensors, &config), REEL_SHAPE(2, 1), -2 / 3.0, 2 / 3.0);
     ASSERT_VALUES(reel_batch_norm(evaluation, x, &tensors, &config), REEL_SHAPE(2, 1),
                   -0.5 / sqrt(9.5), 3.5 / sqrt(9.5));
+    ASSERT_OK(reel_tape_reset(tape)); // or the failures below would take the update back
     ASSERT_REFUSED(reel_batch_norm(tape, ones(REEL_SHAPE(1, 1)), &tensors, &config),
                    REEL_ERROR_SHAPE, "one value per channel");
     ASSERT_REFUSED(reel_batch_norm(tape, ones(REEL_SHAPE(2, 3)), &tensors, &config),
