@@ -43,7 +43,7 @@ endif()
 # Check's macros pass a spare argument to their formats. Most tests need only be quick to build,
 # but the kernels' have reference loops.
 target_compile_options(reel-tests PRIVATE -O0 -Wno-format-extra-args)
-list(FILTER sources INCLUDE REGEX "^(cpu|cuda|support)/")
+list(FILTER sources INCLUDE REGEX "^(cpu/|cuda/|support/|scale/size)")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 # reel-tests holds the library itself, and so looks for its modules beside itself.

@@ -1,6 +1,6 @@
 #include "autograd/tape.h"
-#include "core/memory.h"
 #include "support/shared_tape.h"
+#include "support/sweep.h"
 
 #include <pthread.h>
 
@@ -166,13 +166,12 @@ START_TEST(any_allocation_may_fail) {
     const reel_tensor x = drawn_tensor(tape, &(Draws){3}, REEL_FLOAT32, REEL_SHAPE(3, 3));
     double wanted = 0, got = 0;
     ASSERT_OK(differentiate_twice(tape, x, &wanted));
-    for (int64_t n = 1, unused = 0; !unused; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const reel_tape fresh = reel_tape_new(REEL_TRAIN, NULL);
         reel_status status = differentiate_twice(fresh, x, &got);
         if (!status) status = reel_tape_status(fresh);
-        unused = memory_fail_after(0);
-        ASSERT_FAILS(status, unused ? REEL_OK : REEL_ERROR_MEMORY, unused ? "" : "out of memory");
+        sweep_failed(&sweep, status);
         reel_tape_free(fresh);
     }
     ck_assert(got == wanted);

@@ -1,7 +1,7 @@
 // Every convolution algorithm of every variant, against the definition.
-#include "core/memory.h"
 #include "support/product_check.h"
 #include "support/reference_conv.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -277,14 +277,9 @@ END_TEST
 static void check_without_memory(Context *context, const ConvAlgorithm *algorithm, Case *c) {
     c->arguments.w_version = 1;
     context->reuse_weights = c->arguments.geometry.batch % 2;
-    for (int64_t n = 1;; n++) {
-        memory_fail_after(n);
-        const reel_status status = algorithm->run(context, c->pass, &c->arguments);
-        if (memory_fail_after(0)) {
-            ASSERT_OK(status);
-            break;
-        }
-        ASSERT_FAILS(status, REEL_ERROR_MEMORY, "out of memory");
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        sweep_failed(&sweep, algorithm->run(context, c->pass, &c->arguments));
     }
     assert_right(algorithm, c);
 }

@@ -1,7 +1,7 @@
 // Data sets in HDF5 files.
-#include "core/memory.h"
 #include "io/foreign.h"
 #include "support/batches.h"
+#include "support/sweep.h"
 #include "tensor/types.h"
 
 #include <reel/hdf5.h>
@@ -160,13 +160,11 @@ END_TEST
 START_TEST(any_allocation_may_fail) {
     put_array(PATH, "x", H5T_STD_U8LE, REEL_SHAPE(SIZE), DOUBLES(1, 2, 3), true);
     put_floats("y", REEL_SHAPE(SIZE), DOUBLES(2, 0, 1));
-    for (int64_t n = 1;; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const reel_dataset dataset = training_set(NULL);
-        const bool met_failure = memory_fail_after(0) == 0;
-        ASSERT_FAILS(reel_check(dataset), met_failure ? REEL_ERROR_MEMORY : REEL_OK, "");
+        sweep_failed(&sweep, reel_check(dataset));
         reel_dataset_free(dataset);
-        if (!met_failure) break;
     }
 }
 END_TEST

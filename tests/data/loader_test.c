@@ -1,5 +1,5 @@
-#include "core/memory.h"
 #include "support/files.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <string.h>
@@ -173,12 +173,12 @@ END_TEST
 START_TEST(a_failure_arrives_as_a_batch_and_moves_nothing) {
     const reel_loader loader = numbered(10, 4, (reel_loader_config){.shuffle = true});
     reel_batch batch;
-    for (int64_t n = 1;; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const bool given = reel_loader_next(loader, tape, &batch);
-        const bool spared = memory_fail_after(0) > 0;
-        ck_assert(given && reel_loader_position(loader) == spared);
-        if (spared) break;
+        const bool failed = sweep_failed(&sweep, reel_check(batch.input));
+        ck_assert(given && reel_loader_position(loader) == !failed);
+        if (!failed) break;
         ASSERT_FAILS(reel_check(batch.input), REEL_ERROR_MEMORY, "reel_loader_next");
         ASSERT_FAILS(reel_check(batch.target), REEL_ERROR_MEMORY, "reel_loader_next");
         ASSERT_FAILS(reel_tape_status(tape), REEL_ERROR_MEMORY, "reel_loader_next");

@@ -2,6 +2,7 @@
 #include "core/memory.h"
 #include "data/dataset.h"
 #include "support/batches.h"
+#include "support/sweep.h"
 #include "support/values.h"
 
 #include <math.h>
@@ -114,11 +115,10 @@ START_TEST(a_split_that_fails_gives_failed_parts) {
     ASSERT_FAILS(reel_dataset_split(all, NAN, 0, &a, &b), REEL_ERROR_ARGUMENT, "the share");
     ASSERT_FAILS(reel_check(b), REEL_ERROR_ARGUMENT, "reel_dataset_split: the share");
     ASSERT_FAILS(reel_dataset_split(all, 0.5, 0, &a, NULL), REEL_ERROR_ARGUMENT, "a place each");
-    for (int64_t n = 1;; n++) {
-        memory_fail_after(n);
-        const reel_status status = reel_dataset_split(all, 0.5, 0, &a, &b);
-        if (memory_fail_after(0)) break;
-        ck_assert(status == REEL_ERROR_MEMORY && reel_check(a) && reel_check(b));
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        if (sweep_failed(&sweep, reel_dataset_split(all, 0.5, 0, &a, &b)))
+            ck_assert(reel_check(a) && reel_check(b));
     }
     const reel_dataset one = reel_dataset_range(all, 0, 1), made[] = {all, one, a, b};
     ASSERT_FAILS(reel_dataset_split(one, 0.5, 0, &a, &b), REEL_ERROR_ARGUMENT, "too few");

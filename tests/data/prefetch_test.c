@@ -1,8 +1,8 @@
 // Callbacks, and working ahead on threads.
-#include "core/memory.h"
 #include "data/loader.h"
 #include "support/batches.h"
 #include "support/files.h"
+#include "support/sweep.h"
 
 #include <pthread.h>
 #include <reel/augment.h>
@@ -170,15 +170,14 @@ END_TEST
 
 START_TEST(any_allocation_can_fail) {
     const reel_loader sound = augmented(BATCH, REEL_NO_THREADS);
-    for (int64_t n = 1, left = 0; !left; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {.may_absorb = true}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const reel_loader loader = augmented(BATCH, _i ? 2 : REEL_NO_THREADS);
         const reel_status status = skip(loader, 1);
         reel_loader_seek(loader, 0);
-        left = memory_fail_after(0);
-        ck_assert(status == REEL_OK || status == REEL_ERROR_MEMORY);
+        sweep_failed(&sweep, status);
         ASSERT_OK(reel_loader_seek(sound, 0));
-        if (n % 8 == 0 && !reel_check(loader))
+        if (sweep.n % 8 == 0 && !reel_check(loader))
             ck_assert(epochs_are_equal(read_epoch(loader), read_epoch(sound)));
         reel_loader_free(loader);
     }

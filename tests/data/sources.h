@@ -2,9 +2,9 @@
 #ifndef DATA_SOURCES_H
 #define DATA_SOURCES_H
 
-#include "core/memory.h"
 #include "support/batches.h"
 #include "support/files.h"
+#include "support/sweep.h"
 #include "support/values.h"
 
 #include <reel/datasets.h>
@@ -34,13 +34,11 @@ static inline void assert_samples(reel_dataset dataset, float scale, const doubl
 
 static inline void assert_survives_any_allocation(const char *path) {
     const reel_source_config config = {.image.height = 2, .holdout = 0.5};
-    bool spared = false;
-    for (int64_t n = 1; !spared; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const reel_dataset dataset = reel_dataset_read(path, REEL_SPLIT_TEST, &config);
         const reel_status status = reel_dataset_classes(dataset) < 0 ? reel_last_status() : REEL_OK;
-        spared = memory_fail_after(0) > 0;
-        ASSERT_FAILS(status, spared ? REEL_OK : REEL_ERROR_MEMORY, "");
+        sweep_failed(&sweep, status);
         reel_dataset_free(dataset);
     }
 }

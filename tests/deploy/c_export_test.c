@@ -3,6 +3,7 @@
 #include "deploy/trace.h"
 #include "support/files.h"
 #include "support/modules.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <reel/attention.h>
@@ -330,12 +331,12 @@ START_TEST(any_allocation_may_fail) {
                  1);
     const reel_tensor x = noise(tape, REEL_SHAPE(1, 2, 5), 1);
     write_bytes("file", "x", 1);
-    for (int64_t n = 1, left = 0; !left; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const reel_status status = reel_export_c(
             "file/out", module, &x, 1, &(reel_export_config){.samples = &x, .int8 = true}, NULL);
-        left = memory_fail_after(0);
-        ck_assert_msg(status && (status == REEL_ERROR_MEMORY) == !left, "%s", reel_last_error());
+        ck_assert_int_ne(status, REEL_OK);
+        sweep_failed(&sweep, status == REEL_ERROR_MEMORY ? status : REEL_OK);
     }
 }
 END_TEST

@@ -1,10 +1,10 @@
 // Each module is exported, imported again and compared at another batch size. With
 // REEL_TEST_EXPORTS set, the files and arrays stay in that folder for scripts/check_onnx.py.
-#include "core/memory.h"
 #include "core/random.h"
 #include "support/files.h"
 #include "support/modules.h"
 #include "support/shared_tape.h"
+#include "support/sweep.h"
 
 #include <reel/attention.h>
 #include <reel/formats.h>
@@ -403,12 +403,9 @@ END_TEST
 START_TEST(running_out_of_memory_is_an_error) {
     const reel_module model = prepared(reel_chain(small_model(), reel_gru_cell_new(2, 1, NULL)), 1);
     const reel_tensor x = ones(REEL_SHAPE(1, 1, 3));
-    for (int64_t n = 1, left = 0; left == 0; n++) {
-        memory_fail_after(n);
-        const reel_status status = reel_onnx_export("m.onnx", model, &x, 1, NULL);
-        left = memory_fail_after(0);
-        ck_assert_msg(status == (left ? REEL_OK : REEL_ERROR_MEMORY), "allocation %d: %s", (int)n,
-                      reel_last_error());
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        sweep_failed(&sweep, reel_onnx_export("m.onnx", model, &x, 1, NULL));
     }
     reel_module_free(model);
 }

@@ -1,9 +1,9 @@
 // The files are from `scripts/check_onnx.py fixtures`.
-#include "core/memory.h"
 #include "deploy/onnx/message.h"
 #include "support/files.h"
 #include "support/modules.h"
 #include "support/shared_tape.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <reel/onnx.h>
@@ -297,17 +297,15 @@ START_TEST(running_out_of_memory_is_an_error) {
     reel_tensor values[MOST_VALUES], got[MOST_VALUES];
     read_values("forms11", values);
     const reel_module model = import("forms11", ".onnx");
-    for (int64_t n = 1, left = 0; left == 0; n++) {
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
         const reel_tape own = reel_tape_new(REEL_EVAL, &(reel_tape_config){.threads = 1});
-        memory_fail_after(n);
+        sweep_arm(&sweep);
         const reel_module small = reel_onnx_import(FILES "trainable.onnx", NULL);
         reel_status status = reel_check(small);
         if (!status)
             status =
                 reel_module_call(own, model, values, 3, got, (size_t)reel_onnx_output_count(model));
-        left = memory_fail_after(0);
-        ck_assert_msg(status == (left ? REEL_OK : REEL_ERROR_MEMORY), "allocation %d: %s", (int)n,
-                      reel_last_error());
+        sweep_failed(&sweep, status);
         reel_module_free(small);
         reel_tape_free(own);
     }

@@ -2,9 +2,12 @@
 // so on a GPU this is what runs NCCL.
 #include "dist/group.h"
 #include "dist/launch.h"
+#include "interface_hash.h"
 #include "support/modules.h"
+#include "support/sweep.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *solo_open(MpiLink *link, const void *communicator, Placement *placement) {
@@ -50,9 +53,9 @@ static const char *solo_test(MpiTransfer *transfer, bool *done) {
     return NULL;
 }
 
-static const MpiModule solo = {TRANSPORTS_VERSION, solo_open,  solo_close,     NULL,
-                               solo_gather,        solo_merge, solo_broadcast, solo_scatter,
-                               solo_collect,       solo_test};
+static const MpiModule solo = {INTERFACE_HASH, solo_open,  solo_close,     NULL,
+                               solo_gather,    solo_merge, solo_broadcast, solo_scatter,
+                               solo_collect,   solo_test};
 
 static reel_module network(void) {
     return placed(reel_chain(reel_flatten_new(), reel_dense_new(12, 7, NULL),
@@ -115,6 +118,14 @@ START_TEST(a_program_with_no_launcher_loads_no_mpi) {
 }
 END_TEST
 
+// The address of a function of libm stands for a table that starts with another hash.
+START_TEST(a_module_from_another_build_is_refused) {
+    setenv("REEL_STALE_MODULE", "libm.so.6", 1);
+    ck_assert_ptr_null(transport_load("REEL_STALE_MODULE", "libreel_mpi.so", "cbrt"));
+    ASSERT_FAILS(reel_last_status(), REEL_ERROR_UNSUPPORTED, "another build of Reel");
+}
+END_TEST
+
 START_TEST(bad_arguments_are_refused) {
     ASSERT_BAD_ARGUMENT(reel_group_new(&(reel_group_config){.bucket_bytes = -1}), "bucket_bytes");
     const reel_group group = reel_group_new(NULL);
@@ -130,16 +141,15 @@ START_TEST(bad_arguments_are_refused) {
 END_TEST
 
 START_TEST(any_allocation_may_fail) {
-    for (int64_t n = 1, left = 0; !left; n++) {
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
         const reel_module model = network();
         const reel_loader loader = pictures(8, 2, 4, test_device());
-        memory_fail_after(n);
+        sweep_arm(&sweep);
         Group *made =
             group_new(&solo, &(reel_group_config){.sync_batch_norm = true, .no_nccl = true});
         const reel_group group = {object_publish(made)};
         const reel_status status = train(group, model, loader);
-        left = memory_fail_after(0);
-        ck_assert_int_eq(status, left ? REEL_OK : REEL_ERROR_MEMORY);
+        sweep_failed(&sweep, status);
         reel_group_free(group);
         reel_loader_free(loader);
         reel_module_free(model);
@@ -150,6 +160,7 @@ END_TEST
 TESTS {
     tcase_add_loop_test(tests, summing_over_one_rank_changes_no_bit, 0, 2);
     tcase_add_test(tests, a_program_with_no_launcher_loads_no_mpi);
+    tcase_add_test(tests, a_module_from_another_build_is_refused);
     tcase_add_test(tests, bad_arguments_are_refused);
     if (test_device() == REEL_CPU) tcase_add_test(tests, any_allocation_may_fail);
 }

@@ -4,6 +4,7 @@
 #include "support/caps.h"
 #include "support/files.h"
 #include "support/shared_tape.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <reel/formats.h>
@@ -248,13 +249,11 @@ START_TEST(what_is_written_reads_back) {
 END_TEST
 
 START_TEST(any_allocation_may_fail) {
-    bool spared = false;
-    for (int64_t n = 1; !spared; n++) {
-        memory_fail_after(n);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
         const reel_tensor image = reel_image_read(forms[_i ? 10 : 12], 3);
         const reel_status status = reel_image_write("out.png", image);
-        spared = memory_fail_after(0) > 0;
-        ck_assert_int_eq(status, spared ? REEL_OK : REEL_ERROR_MEMORY);
+        sweep_failed(&sweep, status);
         reel_tensor_free(image);
     }
 }

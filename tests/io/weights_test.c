@@ -1,7 +1,7 @@
 // Loading and saving a module's weights by name.
-#include "core/memory.h"
 #include "io/foreign.h"
 #include "support/modules.h"
+#include "support/sweep.h"
 
 #include <reel/archive.h>
 #include <reel/weights.h>
@@ -257,19 +257,15 @@ END_TEST
 START_TEST(running_out_of_memory_changes_nothing) {
     ASSERT_OK(reel_module_init(model, 2));
     const uint64_t before = module_hash(model);
-    reel_status status = REEL_ERROR_MEMORY;
-    for (int64_t n = 1; status; n++) {
-        ck_assert(status == REEL_ERROR_MEMORY && count_files(".") == 0);
-        memory_fail_after(n);
-        status = reel_weights_save(PATH, saved, NULL);
-        memory_fail_after(0);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        if (sweep_failed(&sweep, reel_weights_save(PATH, saved, NULL)))
+            ck_assert_int_eq(count_files("."), 0);
     }
-    status = REEL_ERROR_MEMORY;
-    for (int64_t n = 1; status; n++) {
-        ck_assert(status == REEL_ERROR_MEMORY && module_hash(model) == before);
-        memory_fail_after(n);
-        status = reel_weights_load(PATH, model, NULL, NULL);
-        memory_fail_after(0);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        if (sweep_failed(&sweep, reel_weights_load(PATH, model, NULL, NULL)))
+            ck_assert_uint_eq(module_hash(model), before);
     }
     ck_assert(module_hash(model) == module_hash(saved));
 }

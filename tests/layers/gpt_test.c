@@ -2,8 +2,7 @@
 // PyTorch's.
 #include "support/modules.h"
 #include "support/shared_tape.h"
-
-#include "core/memory.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <reel/attention.h>
@@ -112,18 +111,16 @@ END_TEST
 
 START_TEST(running_out_of_memory_is_an_error) {
     const reel_tensor tokens = tokens_on(tape);
-    for (int64_t n = 1, left = 0; left == 0; n++) {
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
         const reel_tape own = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1});
-        memory_fail_after(n);
+        sweep_arm(&sweep);
         const reel_module model = reel_gpt_new(5, 4, &tiny);
         reel_status status = reel_module_init(model, 0);
         if (!status) {
             const reel_tensor logits = reel_forward(own, model, reel_detach(own, tokens));
             status = reel_backward(own, reel_sum(own, logits, REEL_ALL_AXES, false));
         }
-        left = memory_fail_after(0);
-        ck_assert_msg(status == (left ? REEL_OK : REEL_ERROR_MEMORY), "allocation %d: %s", (int)n,
-                      reel_last_error());
+        sweep_failed(&sweep, status);
         reel_module_free(model);
         reel_tape_free(own);
     }

@@ -1,7 +1,7 @@
 // The values of stacked and bidirectional layers are in tests/cases/recurrent.h5.
-#include "core/memory.h"
 #include "support/modules.h"
 #include "support/shared_tape.h"
+#include "support/sweep.h"
 
 #include <reel/recurrent.h>
 #include <string.h>
@@ -195,15 +195,12 @@ START_TEST(any_allocation_may_fail) {
     Run run = {speller(1), .record = _i == 2};
     const reel_dtype dtype = _i == 1 ? REEL_FLOAT64 : REEL_FLOAT32;
     ASSERT_OK(reel_module_cast(run.model, dtype));
-    reel_status status = REEL_ERROR_MEMORY;
-    for (int64_t n = 1; status; n += run.record ? 7 : 1) {
-        ck_assert_int_eq(status, REEL_ERROR_MEMORY);
+    for (MemorySweep sweep = {.stride = run.record ? 7 : 1}; sweep_next(&sweep);) {
         reel_tensor inputs[3], loss;
         make_batch(tape, inputs);
         inputs[0] = reel_cast(tape, inputs[0], dtype);
-        memory_fail_after(n);
-        status = train(tape, inputs, &loss, &run);
-        memory_fail_after(0);
+        sweep_arm(&sweep);
+        sweep_failed(&sweep, train(tape, inputs, &loss, &run));
         ASSERT_OK(reel_tape_reset(tape));
     }
     reel_module_free(run.model);

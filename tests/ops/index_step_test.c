@@ -1,8 +1,7 @@
 // A training step that uses every indexing kernel: captured, on several threads, in mixed precision
 // and short of memory.
 #include "support/modules.h"
-
-#include "core/memory.h"
+#include "support/sweep.h"
 
 #include <math.h>
 #include <reel/index.h>
@@ -70,13 +69,11 @@ START_TEST(each_allocation_may_fail) {
     const reel_tape tape = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1});
     // A stride keeps this quick in the GPU's emulator.
     const int stride = test_device() == REEL_CPU ? 1 : 7;
-    for (int64_t n = 1, left = 0; !left; n += stride) {
+    for (MemorySweep sweep = {stride}; sweep_next(&sweep);) {
         reel_tensor input = tokens(tape, 2), gradient;
-        memory_fail_after(n);
-        reel_status status = differentiate(tape, &input, &gradient, &layer);
-        left = memory_fail_after(0);
-        if (!status) status = reel_check(gradient);
-        if (status) ASSERT_FAILS(status, left ? REEL_OK : REEL_ERROR_MEMORY, "out of memory");
+        sweep_arm(&sweep);
+        const reel_status status = differentiate(tape, &input, &gradient, &layer);
+        sweep_failed(&sweep, status ? status : reel_check(gradient));
         reel_tape_reset(tape);
     }
     reel_tape_free(tape);

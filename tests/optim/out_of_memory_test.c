@@ -1,7 +1,6 @@
 // Each allocation of each call fails in turn: the call then fails, and changes and leaks nothing.
 #include "support/modules.h"
-
-#include "core/memory.h"
+#include "support/sweep.h"
 
 #include <reel/average.h>
 
@@ -98,10 +97,9 @@ static reel_status update_statistics(void) {
     return forward(REEL_TRAIN);
 }
 
-// Only the step's status is looked at. The statistics are left, as a forward may change them.
+// Only the step's status is looked at.
 static reel_status step_with(reel_optimizer optimizer) {
-    const reel_tape tape =
-        reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1, .update_statistics = REEL_OFF});
+    const reel_tape tape = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.threads = 1});
     const reel_tensor loss = reel_sum(tape, forward_on(tape), REEL_ALL_AXES, false);
     if (!reel_backward(tape, loss)) reel_clip_gradient_norm(tape, model, 0.1);
     const reel_status status = reel_optimizer_step(optimizer, tape);
@@ -154,25 +152,17 @@ START_TEST(any_allocation_may_fail) {
     tear_down();
 
     // A new model each time, since a call that is tried again may need fewer allocations.
-    bool ran_out = true;
-    int64_t n = 0;
-    while (ran_out) {
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
         set_up();
         const uint64_t before = module_hash(model);
-        memory_fail_after(++n);
-        const reel_status status = calls[_i]();
-        ran_out = memory_fail_after(0) == 0;
-        if (ran_out && status) {
-            ASSERT_FAILS(status, REEL_ERROR_MEMORY, "out of memory");
+        sweep_arm(&sweep);
+        if (sweep_failed(&sweep, calls[_i]())) {
             ck_assert_uint_eq(module_hash(model), before);
             if (calls[_i] != build_resnet) ASSERT_OK(calls[_i]());
-        } else {
-            ASSERT_OK(status);
         }
         ck_assert_uint_eq(module_hash(model), after);
         tear_down();
     }
-    ck_assert_int_gt(n, 1);
 }
 END_TEST
 

@@ -1,5 +1,5 @@
-#include "core/memory.h"
 #include "support/batches.h"
+#include "support/sweep.h"
 #include "support/values.h"
 #include "train/text.h"
 
@@ -319,13 +319,11 @@ START_TEST(any_allocation_can_fail) {
     FILE *out = fopen("out", "w");
     const reel_fit_config config = {
         .validation = validation, .progress = out, .curves = "curves.svg"};
-    for (int64_t n = 1, left = 0; !left; n++) {
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
         ASSERT_OK(reel_loader_seek(run.train, 0));
-        memory_fail_after(n);
+        sweep_arm(&sweep);
         const reel_status status = fit(run, config, NULL);
-        left = memory_fail_after(0);
-        ck_assert_msg(status == (left ? REEL_OK : REEL_ERROR_MEMORY), "%d: %s", (int)n,
-                      reel_last_error());
+        sweep_failed(&sweep, status);
     }
     fclose(out);
     reel_loader_free(validation);

@@ -1,6 +1,6 @@
-#include "core/memory.h"
 #include "support/files.h"
 #include "support/shared_tape.h"
+#include "support/sweep.h"
 #include "train/text.h"
 
 #include <math.h>
@@ -90,11 +90,10 @@ START_TEST(a_failure_counts_nothing) {
                  "[2, 4]");
     ASSERT_FAILS(reel_metrics_add(metrics, tape, scores, ones(REEL_SHAPE(2))), REEL_ERROR_SHAPE,
                  "float32 [2]");
-    for (int64_t n = 1;; n++) {
-        memory_fail_after(n);
-        const reel_status status = reel_metrics_add(metrics, tape, scores, labels);
-        if (memory_fail_after(0)) break;
-        ck_assert(status == REEL_ERROR_MEMORY && reel_metrics_confusion(metrics, 0, 0) == 0);
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        if (sweep_failed(&sweep, reel_metrics_add(metrics, tape, scores, labels)))
+            ck_assert_int_eq(reel_metrics_confusion(metrics, 0, 0), 0);
     }
     ck_assert(reel_metrics_accuracy(metrics) == 0.5);
     ASSERT_FAILS(reel_metrics_write_svg(metrics, "nowhere/m.svg"), REEL_ERROR_NOT_FOUND,
