@@ -43,10 +43,10 @@ static char *settings(void) {
     NOTE("umask %o in %s\n", mask, folder);
     free(folder);
     for (char **variable = environ; *variable; variable++) NOTE("%s\n", *variable);
-    for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++) {
         struct rlimit limit;
         getrlimit(resource, &limit);
-        NOTE("limit %d: %ju\n", resource, (uintmax_t)limit.rlim_cur);
+        NOTE("limit %u: %ju\n", resource, (uintmax_t)limit.rlim_cur);
     }
     cpu_set_t cores;
     sched_getaffinity(0, sizeof cores, &cores);

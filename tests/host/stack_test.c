@@ -1,10 +1,13 @@
 // The stack that docs/reliability.md says is enough.
 #include "core/sanitizer.h"
 #include "host/tour.h"
+#include "io/foreign.h"
 #include "layers/tree.h"
+#include "support/batches.h"
 #include "support/modules.h"
 
 #include <pthread.h>
+#include <string.h>
 
 enum { STACK_BYTES = (SANITIZED ? 2048 : 256) << 10 };
 
@@ -32,9 +35,37 @@ static void use_the_deepest_model(void) {
     reel_module_free(model);
 }
 
+static void read_the_deepest_data_set(void) {
+    const float pixels[2 * 2] = {0};
+    reel_dataset dataset =
+        dataset_of((Samples){pixels, REEL_SHAPE(1, 1, 2, 2), REEL_FLOAT32}, (Samples){0});
+    for (;;) {
+        const reel_dataset outer =
+            reel_dataset_augment(dataset, &(reel_augment_config){.flip = true});
+        if (reel_check(outer)) break;
+        reel_dataset_free(dataset);
+        dataset = outer;
+    }
+    const reel_loader loader =
+        reel_loader_new(dataset, 1, &(reel_loader_config){.threads = REEL_NO_THREADS});
+    free_epoch(read_epoch(loader));
+    reel_loader_free(loader);
+    reel_dataset_free(dataset);
+}
+
+// The parser of safetensors' header recurses.
+static void refuse_the_deepest_header(void) {
+    static char header[4096] = "{\"a\":";
+    memset(header + strlen(header), '[', sizeof header - 1 - strlen(header));
+    write_safetensors("deep.safetensors", header, "", 0);
+    ASSERT_FAILS(reel_check(reel_archive_open("deep.safetensors", NULL)), REEL_ERROR_FORMAT, "");
+}
+
 static void *do_everything(void *unused) {
     tour("out", NULL);
     use_the_deepest_model();
+    read_the_deepest_data_set();
+    refuse_the_deepest_header();
     return unused;
 }
 
