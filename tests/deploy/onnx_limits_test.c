@@ -266,7 +266,6 @@ static void sum_of_a_vast_view(void) {
     save_last();
 }
 
-// Blocks this small are not counted against the memory limit.
 static void many_small_tables(void) {
     Name x = EMIT(w, "ConstantOfShape", LIST(HOST_LIMIT));
     emit_node(w, "Sum", repeated(x, 1 << 18), 1 << 18);
@@ -322,9 +321,9 @@ static const struct {
     {too_many_outputs, "1048577 inputs and outputs are more than the limit of 1048576", 128},
     {too_long_a_name, "65537 bytes in a name are more than the limit of 65536"},
     {too_many_holders, "dotted names are more than the limit of 262144", 256},
-    {copies_by_identity, "more than the limit of 32 times its files'", 32},
-    {copies_of_statistics, "more than the limit of 32 times its files'"},
-    {copies_of_a_file, "more than the limit of 32 times its files'"},
+    {copies_by_identity, "more than the limit of 32 times its files'", 64},
+    {copies_of_statistics, "more than the limit of 32 times its files'", 64},
+    {copies_of_a_file, "more than the limit of 32 times its files'", 64},
     {too_many_entries, "17 entries of external data are more than the limit of 16"},
     {too_large_a_file, "none is larger than 2 GiB", .status = REEL_ERROR_FORMAT},
     {graph_in_pieces, "twice its size and 256 MiB more", 128},
