@@ -318,7 +318,7 @@ static const struct {
 } refusals[] = {
     {too_many_nodes, "262145 nodes are more than the limit of 262144", 64},
     {too_many_initialisers, "262145 initialisers are more than the limit of 262144", 128},
-    {too_many_outputs, "1048577 inputs and outputs are more than the limit of 1048576", 128},
+    {too_many_outputs, "1048577 inputs and outputs are more than the limit of 1048576", 192},
     {too_long_a_name, "65537 bytes in a name are more than the limit of 65536"},
     {too_many_holders, "dotted names are more than the limit of 262144", 256},
     {copies_by_identity, "more than the limit of 32 times its files'", 64},
