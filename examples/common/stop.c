@@ -19,20 +19,21 @@ static void note_signal(int number) {
     if (!received) {
         received_at = seconds_now();
         received = number;
-        signal(SIGPIPE, SIG_IGN); // Ctrl-C also ends a `tee` that reads the output
     } else if (number == SIGINT && seconds_now() - received_at > echo_seconds) {
         signal(SIGINT, SIG_DFL);
         raise(SIGINT);
     }
 }
 
-// mpirun passes SIGUSR1 on, and does not then kill the ranks as it does after the other two.
+// mpirun passes SIGUSR1 on, and does not then kill the ranks as it does after the first two.
+// SIGPIPE comes when Ctrl-C has ended a `tee` that was reading the output.
 static void set_handler(void (*handler)(int)) {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGUSR1, &action, NULL);
+    sigaction(SIGPIPE, &action, NULL);
 }
 
 void catch_stop_signals(reel_group job) {

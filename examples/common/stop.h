@@ -1,4 +1,4 @@
-// Ctrl-C, SIGTERM and SIGUSR1 as a request to save and exit at the end of the step.
+// Ctrl-C, SIGTERM, SIGUSR1 and SIGPIPE as a request to save and exit at the end of the step.
 #ifndef COMMON_STOP_H
 #define COMMON_STOP_H
 

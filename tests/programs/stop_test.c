@@ -67,20 +67,27 @@ START_TEST(each_signal_saves_and_the_run_resumes_exactly) {
     const char *line = examples[_i].line;
     if (strstr(line, "--weights")) write_weights();
     assert_says(run_program("%s --checkpoint whole.h5", line), examples[_i].words);
-    Running running = start_program("%s --checkpoint cut.h5", line);
-    await_words(&running, examples[_i].words);
-    kill(running.process, SIGINT);
-    assert_stopped(finish_program(&running), SIGINT);
-
-    // A resumed run, whose output goes to a program that is stopped with it.
-    running = start_program("%s --checkpoint cut.h5 --resume", line);
-    await_words(&running, "resuming from cut.h5");
-    kill(running.process, SIGTERM);
-    close(running.out);
-    running.out = -1;
-    ck_assert_int_eq(finish_program(&running).status, 128 + SIGTERM);
+    for (int i = 0; i < 2; i++) {
+        const int signal = (_i + i) % 2 ? SIGTERM : SIGINT;
+        remove("cut.h5");
+        Running running = start_program("%s --checkpoint cut.h5", line);
+        await_words(&running, examples[_i].words);
+        kill(running.process, signal);
+        assert_stopped(finish_program(&running), signal);
+    }
     assert_says(run_program("%s --checkpoint cut.h5 --resume", line), "resuming from cut.h5");
     ck_assert(files_are_equal("cut.h5", "whole.h5"));
+}
+END_TEST
+
+// Ctrl-C goes to every program of a pipeline, and the reader may be gone first.
+START_TEST(a_closed_output_saves_too) {
+    Running running = start_program("%s --checkpoint cut.h5", examples[1].line);
+    await_words(&running, examples[1].words);
+    close(running.out);
+    running.out = -1;
+    ck_assert_int_eq(finish_program(&running).status, 128 + SIGPIPE);
+    ck_assert_int_ge(saved_step("cut.h5"), 2);
 }
 END_TEST
 
@@ -131,6 +138,7 @@ TESTS {
     tcase_add_checked_fixture(tests, setup, scratch_leave);
     tcase_add_loop_test(tests, each_signal_saves_and_the_run_resumes_exactly, 0,
                         REEL_COUNT(examples));
+    tcase_add_test(tests, a_closed_output_saves_too);
     tcase_add_test(tests, a_second_ctrl_c_ends_it_at_once);
     tcase_add_loop_test(tests, ranks_stop_at_one_step_when_one_has_the_signal, 0, 2);
 }
