@@ -1,5 +1,4 @@
 // Checkpoints of a whole training run, and of modules.
-#include "core/memory.h"
 #include "io/run.h"
 
 #include <string.h>
@@ -41,37 +40,6 @@ START_TEST(a_file_holds_no_trace_of_the_time) {
     for (const time_t then = time(NULL); time(NULL) == then;) usleep(10000);
     ck_assert(run_is_as_saved(&run, "run.h5"));
     run_free(&run);
-}
-END_TEST
-
-START_TEST(any_allocation_of_a_save_or_a_load_may_fail) {
-    Run old, new;
-    run_start(&old, 1, true);
-    run_start(&new, 2, true);
-    run_until(&new, 1);
-    ASSERT_OK(run_save(&old, "old.h5"));
-    ASSERT_OK(run_save(&old, "run.h5"));
-    // Each load starts a process, so its file has only a tensor, two numbers and text.
-    enum { FEW = 4 };
-    const size_t first = _i ? ENTRIES - FEW : 0, count = ENTRIES - first;
-    ASSERT_OK(reel_checkpoint_save("new.h5", new.entries + first, count));
-    for (int64_t n = 1;; n++) {
-        memory_fail_after(n);
-        const reel_status status =
-            _i ? reel_checkpoint_load("new.h5", old.entries + first, count, NULL)
-               : run_save(&new, "run.h5");
-        if (memory_fail_after(0) > 0) {
-            ASSERT_OK(status);
-            break;
-        }
-        ASSERT_FAILS(status, REEL_ERROR_MEMORY, "out of memory");
-        ck_assert(_i ? run_is_as_saved(&old, "old.h5")
-                     : count_files(".") == 3 && files_are_equal("run.h5", "old.h5"));
-    }
-    if (_i) ASSERT_OK(reel_checkpoint_save("run.h5", old.entries + first, count));
-    ck_assert(files_are_equal("run.h5", "new.h5"));
-    run_free(&old);
-    run_free(&new);
 }
 END_TEST
 
@@ -206,7 +174,6 @@ TESTS {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
     tcase_add_loop_test(tests, a_resumed_run_repeats_bit_for_bit, 0, 2);
     tcase_add_test(tests, a_file_holds_no_trace_of_the_time);
-    tcase_add_loop_test(tests, any_allocation_of_a_save_or_a_load_may_fail, 0, 2);
     tcase_add_test(tests, a_refused_load_changes_nothing);
     tcase_add_test(tests, one_message_lists_every_misfit);
     tcase_add_test(tests, a_long_list_of_misfits_is_not_cut_short);

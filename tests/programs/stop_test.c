@@ -119,7 +119,7 @@ static pid_t last_child_of(pid_t parent) {
     return (pid_t)strtol(strchr(children, ' '), NULL, 10);
 }
 
-// mpirun reads ahead, so this run has no end. It is compared with one that stops at that step.
+// mpirun reads ahead, so this run has no end. It is compared a step after it stopped.
 START_TEST(ranks_stop_at_one_step_when_one_has_the_signal) {
     if (!can_launch()) return;
     const char *line = _i ? "resnet --sync-bn" : "mnist";
@@ -128,8 +128,9 @@ START_TEST(ranks_stop_at_one_step_when_one_has_the_signal) {
     await_words(&running, "step 1 ");
     kill(last_child_of(running.process), SIGTERM);
     ck_assert_int_eq(finish_program(&running).status, 128 + SIGTERM);
-    assert_says(launch(2, "%s %s whole.h5 --max-steps %d", line, flags, (int)saved_step("cut.h5")),
-                "test accuracy");
+    const int next = (int)saved_step("cut.h5") + 1;
+    assert_says(launch(2, "%s %s cut.h5 --max-steps %d --resume", line, flags, next), "resuming");
+    assert_says(launch(2, "%s %s whole.h5 --max-steps %d", line, flags, next), "test accuracy");
     ck_assert(files_are_equal("cut.h5", "whole.h5"));
 }
 END_TEST
