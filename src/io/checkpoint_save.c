@@ -22,13 +22,13 @@ static reel_status check_value(const Value *value) {
 static reel_status add_entry(Records *records, const Snapshot *snapshot, const Entry *entry) {
     if (entry->is_group)
         TRY(records_add(records, &(FileRecord){entry->name, entry->kind, .is_group = true}));
-    const Value *values = &snapshot->values.items[entry->first_value];
     for (size_t i = 0; i < entry->state.items.count; i++) {
-        TRY(check_value(&values[i]));
-        const StateItem *item = values[i].item;
-        const FileRecord record = {.name = values[i].path,
+        const Value *value = &snapshot->values.items[entry->first_value + i];
+        TRY(check_value(value));
+        const StateItem *item = value->item;
+        const FileRecord record = {.name = value->path,
                                    .kind = entry->is_group ? NULL : entry->kind,
-                                   .same_as = item->repeat ? values[i].twin->path : NULL,
+                                   .same_as = item->repeat ? value->twin->path : NULL,
                                    .form = item->type == STATE_TEXT ? form_of_text(item->value)
                                                                     : form_of_item(item),
                                    .array = item->tensor ? item->tensor->array : (Array){0},

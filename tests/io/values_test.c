@@ -156,6 +156,22 @@ START_TEST(many_entries_with_long_names_fit) {
 }
 END_TEST
 
+// Each of the groups on its path has nearly as long a name.
+START_TEST(names_that_could_not_be_read_back_are_not_written) {
+    enum { BYTES = 12600000 };
+    char *name = malloc(BYTES + 32);
+    memset(name, 'a', BYTES);
+    snprintf(name + BYTES, 32, "/b/c/d/e/f/g/h");
+    const reel_tensor x = reel_tensor_from("x", 1, REEL_SCALAR, REEL_UINT8, REEL_CPU);
+    const reel_status status = reel_archive_save("out.h5", (const char *[]){name}, &x, 1);
+    ck_assert(status == REEL_ERROR_ARGUMENT &&
+              strstr(reel_last_error(), "of 100000000 bytes in all"));
+    ck_assert_int_eq(count_files("."), 0);
+    reel_tensor_free(x);
+    free(name);
+}
+END_TEST
+
 START_TEST(bad_entries_are_refused_by_both_calls) {
     int64_t value = 0;
     const reel_entry good = reel_int_entry("step", &value);
@@ -232,6 +248,7 @@ TESTS {
     tcase_add_test(tests, numbers_are_exact_and_other_entries_are_ignored);
     tcase_add_loop_test(tests, text_comes_back_byte_for_byte, 0, 6);
     tcase_add_loop_test(tests, many_entries_with_long_names_fit, 0, 2);
+    tcase_add_test(tests, names_that_could_not_be_read_back_are_not_written);
     tcase_add_test(tests, bad_entries_are_refused_by_both_calls);
     tcase_add_test(tests, an_optional_entry_with_nothing_behind_it_is_left_out);
     tcase_add_test(tests, a_handle_entry_is_the_entry_of_its_kind);

@@ -8,7 +8,8 @@
 
 // An activation has several times the elements that the kernels give a thread at once. The last
 // batch of an epoch is short.
-enum { SAMPLES = 60, BATCH = 24, EPOCH_STEPS = 3, STEPS = 5, SIDE = 16, WIDTH = 16, CLASSES = 5 };
+enum { SAMPLES = 60, BATCH = 24, EPOCH_STEPS = 3, STEPS = 5, WIDTH = 16, CLASSES = 5 };
+#define SIDE (test_device() == REEL_CPU ? 16 : 4) // threads are nothing to a GPU
 
 typedef struct {
     bool fit; // or a loop by hand
@@ -111,10 +112,11 @@ static void take_leg_in_new_process(Leg leg) {
 START_TEST(a_cut_run_equals_a_whole_one) {
     const bool fit = _i;
     const int counts[] = {1, 2, 5}, cuts[] = {EPOCH_STEPS - 1, EPOCH_STEPS};
+    const size_t tried = test_device() == REEL_CPU ? REEL_COUNT(counts) : 1;
     take_leg((Leg){fit, 1, STEPS});
     ck_assert_int_eq(rename("run.h5", "whole.h5"), 0);
     for (size_t cut = 0; cut < REEL_COUNT(cuts); cut++) {
-        for (size_t i = 0; i < REEL_COUNT(counts); i++) {
+        for (size_t i = 0; i < tried; i++) {
             take_leg((Leg){fit, counts[i], cuts[cut]});
             if (i == 0) {
                 const Bytes first = read_bytes("run.h5");

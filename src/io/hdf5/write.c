@@ -72,10 +72,11 @@ static reel_status write_groups(hid_t file, Contents *contents, const char *path
     if (!length) return REEL_OK;
     char *group = memory_format("%.*s", (int)length, path);
     if (!group) return REEL_ERROR_MEMORY;
-    const char *slash = strrchr(group, '/');
+    const bool exists = H5Lexists(file, group, H5P_DEFAULT) > 0;
+    const char *slash = exists ? NULL : strrchr(group, '/');
     reel_status status =
         slash ? write_groups(file, contents, group, (size_t)(slash - group)) : REEL_OK;
-    if (!status && H5Lexists(file, group, H5P_DEFAULT) <= 0) {
+    if (!status && !exists) {
         const hid_t creation = H5Pcreate(H5P_GROUP_CREATE);
         const hid_t made = H5Pset_obj_track_times(creation, false) >= 0
                                ? H5Gcreate2(file, group, H5P_DEFAULT, creation, H5P_DEFAULT)
