@@ -373,7 +373,7 @@ static void write_cifar_10(void) {
         write_record(path, (char[]){batch, 0});
     }
     write_text("cifar-10-batches-bin/batches.meta.txt",
-               "a\nb\nfire truck\nd\ne\nf\ng\nh\ni\nj\r\n\n");
+               "a\nb\n\tfire truck \nd\ne\nf\ng\nh\ni\nj\r\n\n");
 }
 
 START_TEST(cifar_10_joins_its_batches) {

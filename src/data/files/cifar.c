@@ -82,7 +82,7 @@ static reel_status open_split(Context *cpu, const Variant *variant, const char *
 static reel_status read_lines(Records *records, int64_t classes, Names *names) {
     for (bool found = true; found && (int64_t)names->count <= classes;) {
         TRY(records_next(records, &found));
-        TRY(records_split(records, 0, '\t'));
+        TRY(records_split(records, 0, '\n')); // the whole line, without its padding
         if (records->width) TRY(names_add(names, cell_copy(record_cell(records, 0))));
     }
     if ((int64_t)names->count == classes) return REEL_OK;
