@@ -1,5 +1,6 @@
 #include "support/caps.h"
 #include "support/files.h"
+#include "support/sweep.h"
 #include "support/values.h"
 
 #include <math.h>
@@ -224,6 +225,16 @@ START_TEST(unquoted_text_with_another_separator_needs_the_config) {
 }
 END_TEST
 
+START_TEST(any_allocation_may_fail) {
+    const File file = {"a,x,b,y,c\n1.5,,2,,-3\n4,,0.25,,600\n", {(const char *[]){"y", "x", NULL}}};
+    for (MemorySweep sweep = {0}; sweep_next(&sweep);) {
+        sweep_arm(&sweep);
+        const reel_tensor table = read_file(&file);
+        if (!sweep_failed(&sweep, reel_check(table))) assert_table(table);
+    }
+}
+END_TEST
+
 START_TEST(configs_are_checked) {
     const reel_csv_config bad[] = {{.dtype = REEL_INT64}, {.separator = '"'}, {.decimal_mark = ';'},
                                    {.header = 3},         {.labels = 3},      {.skip_lines = -1},
@@ -250,5 +261,6 @@ TESTS {
     tcase_add_test(tests, a_line_has_at_most_2_to_the_20_columns);
     tcase_add_test(tests, any_number_of_columns_may_be_ignored);
     tcase_add_test(tests, unquoted_text_with_another_separator_needs_the_config);
+    tcase_add_test(tests, any_allocation_may_fail);
     tcase_add_test(tests, configs_are_checked);
 }

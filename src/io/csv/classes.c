@@ -1,18 +1,7 @@
 #include "io/csv/classes.h"
 
-#include "core/budget.h"
 #include "core/random.h"
 #include "io/ascii.h"
-
-enum { BLOCK_OVERHEAD = 64 };
-
-// The memory limit does not see small blocks, of which a file may ask for any number.
-static reel_status count_name(Classes *classes, Cell cell) {
-    const size_t bytes = (size_t)cell.length + BLOCK_OVERHEAD;
-    TRY(budget_take(0, bytes));
-    classes->counted += bytes;
-    return REEL_OK;
-}
 
 reel_status classes_place(Classes *classes, Cell cell, int64_t *place) {
     char *name = cell_copy(cell);
@@ -27,7 +16,6 @@ reel_status classes_place(Classes *classes, Cell cell, int64_t *place) {
     }
     *place = (int64_t)classes->names.count;
     TRY(names_add(&classes->names, name));
-    TRY(count_name(classes, cell));
     return map_put(&classes->places, key, *place);
 }
 
@@ -48,7 +36,6 @@ reel_status classes_sort(Classes *classes, int64_t *labels, int64_t count, Names
 void classes_free(Classes *classes) {
     names_free(&classes->names);
     map_free(&classes->places);
-    budget_give_back(0, classes->counted);
 }
 
 // "Cat" or "cat." beside "cat" is more likely a slip than a class. "A" beside "a" is not.

@@ -8,9 +8,8 @@
 
 // A zeroed one is empty.
 typedef struct {
-    Names names;    // in the order in which they came
-    Map places;     // by a hash of the name
-    size_t counted; // the names' share of the memory limit
+    Names names; // in the order in which they came
+    Map places;  // by a hash of the name
 } Classes;
 
 // The place of the class that a cell names, which may be a new one.
