@@ -204,6 +204,7 @@ END_TEST
 
 TESTS {
     edge = INT64_C(1) << (getenv("REEL_TEST_HUGE") ? 31 : 15);
+    if (edge > INT32_MAX) tcase_set_timeout(tests, 3600);
     tcase_add_checked_fixture(tests, open_tape, close_tape);
     tcase_add_checked_fixture(tests, NULL, unmap);
     tcase_add_test(tests, elementwise_work);

@@ -55,8 +55,8 @@ START_TEST(softmax_and_losses_are_exact) {
 }
 END_TEST
 
-// Each layer has one channel. Its input times a weight of one is about 1 on average, or else has a
-// variance of 1, so the bias's gradient counts the elements.
+// Each layer has one channel, so its bias's gradient counts the elements. Its weight's is their sum,
+// which normalising makes zero.
 START_TEST(gradients_count_every_element) {
     const reel_tensor weight = watched(floats(REEL_SHAPE(1), 1));
     const reel_tensor bias = watched(floats(REEL_SHAPE(1), 0));
