@@ -1,4 +1,4 @@
-// Tensors whose positions do not fit in 32 bits. That takes REEL_TEST_HUGE=1, a few minutes and 9
+// Tensors whose positions do not fit in 32 bits. That takes REEL_TEST_HUGE=1, a few minutes and 10
 // GB of memory; without it the same tests run on small tensors.
 //
 // An input is a mapping that is zero, and so costs no memory, but for a few marks on both sides of
@@ -23,9 +23,9 @@ typedef struct {
 
 static Input input;
 
-// A little longer than `limit`, and a whole number of rows.
+// An eighth longer than `limit`, so that whole chunks of work lie beyond it.
 static reel_tensor marked(int64_t limit, reel_dtype dtype) {
-    const int64_t rows = limit / WIDTH + 3, count = rows * WIDTH;
+    const int64_t rows = (limit + limit / 8) / WIDTH, count = rows * WIDTH;
     const size_t bytes = (size_t)count * reel_dtype_size(dtype);
     void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -36,7 +36,7 @@ static reel_tensor marked(int64_t limit, reel_dtype dtype) {
                     count,
                     rows,
                     {1, limit / 4 - 1, limit / 4 + 2, limit / 2 - 1, limit / 2 + 3, limit - 1,
-                     limit, limit + 5, count - 2}};
+                     limit, limit + limit / 16, count - 2}};
     for (int i = 0; i < MARKS; i++) {
         if (dtype == REEL_UINT8)
             ((uint8_t *)data)[input.mark[i]] = (uint8_t)(i + 1);
@@ -187,15 +187,16 @@ START_TEST(moving_and_indexing) {
 }
 END_TEST
 
-// Numbers that depended on a wrapped position would repeat those at the start.
+// Numbers that depended on a wrapped position would repeat earlier ones, or be missing.
 START_TEST(random_numbers) {
+    const int64_t count = edge + edge / 8;
     const float *data =
-        data_of(reel_random_uniform(tape, NULL, REEL_SHAPE(edge + WIDTH), REEL_FLOAT32, REEL_CPU));
+        data_of(reel_random_uniform(tape, NULL, REEL_SHAPE(count), REEL_FLOAT32, REEL_CPU));
     double sum = 0;
     int repeats = 0;
-    for (int64_t i = 0; i < WIDTH; i++) {
-        sum += data[edge + i];
-        repeats += data[edge + i] == data[i] || data[edge + i] == data[edge / 2 + i];
+    for (int64_t i = count - WIDTH; i < count; i++) {
+        sum += data[i];
+        repeats += data[i] == data[i - edge] || data[i] == data[i - edge / 2];
     }
     ck_assert_int_eq(repeats, 0);
     ck_assert_double_eq_tol(sum / WIDTH, 0.5, 0.05);
