@@ -1,13 +1,16 @@
 // Long records and long runs.
 #include "core/budget.h"
 #include "core/object.h"
+#include "core/sanitizer.h"
 #include "scale/trainer.h"
 #include "support/shared_tape.h"
 
 #include <malloc.h>
 
+// A sanitizer takes ten times as long over each.
+enum { OPERATIONS = SANITIZED ? 100000 : 1000000, STEPS = OPERATIONS / 10 };
+
 START_TEST(a_million_operations_run_backward_and_reset) {
-    enum { OPERATIONS = 1000000 };
     const int64_t objects = object_count(), bytes = reel_memory_in_use(REEL_CPU);
     const reel_tensor x = watched(reel_full(tape, REEL_SCALAR, 3, REEL_FLOAT32, REEL_CPU));
     reel_tensor y = x;
@@ -56,7 +59,7 @@ static Usage usage_after(Trainer *trainer, int steps) {
 START_TEST(memory_is_flat_over_100000_steps) {
     Trainer trainer;
     ASSERT_OK(trainer_start(&trainer, (Recipe){PERCEPTRON, 1}));
-    const Usage early = usage_after(&trainer, 10), late = usage_after(&trainer, 100000);
+    const Usage early = usage_after(&trainer, 10), late = usage_after(&trainer, STEPS);
     ck_assert_int_eq(late.objects, early.objects);
     ck_assert_int_eq(late.elements, early.elements);
     ck_assert_uint_eq(late.library, early.library);
