@@ -17,6 +17,6 @@ foreach(source IN LISTS readers)
 endforeach()
 
 file(GLOB api CONFIGURE_DEPENDS api/*.c)
-if(api)
-  add_fuzzer(api ${api})
-endif()
+add_fuzzer(api ${api})
+# It multiplies extreme sizes on purpose, and ignores the failures of what it prepares.
+target_compile_options(fuzz-api PRIVATE -fwrapv -Wno-unused-result)

@@ -31,7 +31,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
 }
 
 const char *fuzz_path(const char *name) {
-    static char paths[8][PATH_MAX];
+    static char paths[64][PATH_MAX];
     static size_t asked;
     char *path = paths[asked++ % REEL_COUNT(paths)];
     snprintf(path, PATH_MAX, "%s/%s", scratch, name);

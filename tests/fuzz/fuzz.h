@@ -10,7 +10,7 @@ enum { FUZZ_MEMORY_LIMIT = 64 << 20 };
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-// The path of a name in the scratch folder. It stands until eight more have been asked for.
+// The path of a name in the scratch folder. It stands until 64 more have been asked for.
 const char *fuzz_path(const char *name);
 
 // Writes a file there, and returns its path.
