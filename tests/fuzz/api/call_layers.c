@@ -98,7 +98,7 @@ FUZZ(reel_vgg_new) {
 }
 
 FUZZ(reel_mobilenet_v2_new) {
-    reel_mobilenet_config config = {a_size(USUAL_SIZE), a_real(0.01), a_real(0), rarely()};
+    reel_mobilenet_config config = {a_size(USUAL_SIZE), a_real(0.5) / 50, a_real(0), rarely()};
     keep_layer(reel_mobilenet_v2_new(a_size(USUAL_SIZE), CONFIG(config)),
                PICTURE(config.channels, USUAL_SIZE));
 }

@@ -37,7 +37,9 @@ Known *keep_layer(reel_module module, reel_shape input) {
     Known *record = KEEP(module);
     record->aside = false;
     record->inputs[0] = record->inputs[1] = input;
-    if (!reel_module_to(module, home_device()) && !is_wild()) reel_module_init_missing(module, 3);
+    const bool slow = reel_module_parameter_count(module) > 100000 && !rarely();
+    if (!reel_module_to(module, home_device()) && !is_wild() && !slow)
+        reel_module_init_missing(module, 3);
     return record;
 }
 

@@ -33,15 +33,27 @@ static size_t useful_choices(const Call *call) {
     return call->most_choices ? call->most_choices : 8;
 }
 
-static Line a_line(void) {
+static Call *any_call(void) {
+    return call_numbered(below(1 << 20));
+}
+
+static Call *a_frequent_call(void) {
     const char *name = frequent[below(REEL_COUNT(frequent))];
-    Line line = {below(4) ? call_numbered(below(1 << 20)) : call_named(name, strlen(name))};
+    return call_named(name, strlen(name));
+}
+
+static Line line_of(Call *call) {
+    Line line = {call};
     // Many wrong arguments at once would only ever meet the first check.
     const size_t count = useful_choices(line.call), wild_percent = below(2) ? 0 : 1 + 100 / count;
     const size_t varied_percent = (size_t[]){0, 25, 100, 100}[below(4)];
     for (size_t i = 0; i < count; i++)
         line.choices[i] = below(100) < varied_percent ? a_choice(wild_percent) : 0;
     return line;
+}
+
+static Line a_line(void) {
+    return line_of(below(4) ? any_call() : a_frequent_call());
 }
 
 static void insert(Program *program, size_t place, Line line) {
@@ -69,12 +81,28 @@ static void mutate(Program *program) {
         line->choices[below(useful_choices(line->call))] = a_choice(35);
 }
 
+// One call with a wild argument, and the use of whatever it gives. An extreme value seldom takes a
+// new branch on its way to an overflow, so coverage alone would not lead there.
+static void start_afresh(Program *program) {
+    Line line = line_of(any_call());
+    line.choices[below(useful_choices(line.call))] = a_choice(100);
+    program->count = 0;
+    insert(program, 0, line);
+    const char *uses[] = {strstr(line.call->name, "_new") ? "reel_forward" : "reel_hessian_product",
+                          "reel_backward"};
+    for (size_t i = 0; i < REEL_COUNT(uses); i++)
+        insert(program, program->count, (Line){call_named(uses[i], strlen(uses[i]))});
+}
+
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
     static Program program;
     key = random_derive(seed, 0), drawn = 0;
     program_parse(data, size, &program);
-    do mutate(&program);
-    while (below(2));
+    if (below(2))
+        start_afresh(&program);
+    else
+        mutate(&program);
+    while (!below(3)) mutate(&program);
     return program_print(&program, data, capacity);
 }
 
