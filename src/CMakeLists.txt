@@ -19,8 +19,12 @@ foreach(name IN LISTS REEL_PARTS)
 endforeach()
 add_library(reel_common OBJECT ${sources})
 target_link_libraries(reel_common PRIVATE reel_headers)
-if(REEL_FUZZ) # not the kernels, whose loops it would slow tenfold
-  target_compile_options(reel_common PRIVATE -fsanitize=fuzzer-no-link)
+# libFuzzer sees branches, though not the kernels', which it would slow. In the readers it also sees
+# what is compared, and so learns their magic numbers.
+if(REEL_FUZZ)
+  target_compile_options(reel_common PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table)
+  list(FILTER sources INCLUDE REGEX "^(io|data/files|deploy/onnx)/")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-cmp)
 endif()
 set(objects $<TARGET_OBJECTS:reel_common>)
 

@@ -4,6 +4,7 @@
 #include "core/map.h"
 #include "tensor/process_group.h"
 
+#include <reel/average.h>
 #include <string.h>
 
 // Programs that are already compiled hold these numbers.
@@ -59,6 +60,10 @@ reel_entry reel_loader_entry(const char *name, reel_loader loader) {
     return (reel_entry){name, ENTRY_LOADER, .id = loader.id};
 }
 
+reel_entry reel_average_entry(const char *name, reel_average average) {
+    return (reel_entry){name, ENTRY_AVERAGE, .id = average.id};
+}
+
 reel_entry reel_handle_entry(const char *name, uint64_t id) {
     return (reel_entry){name, ENTRY_HANDLE, .id = id};
 }
@@ -91,7 +96,7 @@ static bool is_exclusive(ObjectKind kind) {
 
 static reel_status check_entry(const reel_entry *entries, size_t index) {
     const reel_entry *entry = &entries[index];
-    if (!entry->kind || entry->kind > ENTRY_HANDLE || entry->optional > 1 || CHECK_RESERVED(entry))
+    if (!entry->kind || entry->kind >= ENTRY_END || entry->optional > 1 || CHECK_RESERVED(entry))
         return fail(REEL_ERROR_ARGUMENT,
                     "entry %zu was not made by reel_module_entry or a call like it", index);
     const char *name = entry->name;

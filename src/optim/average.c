@@ -130,10 +130,6 @@ static void restored(Object *object) {
     state_restored(((Average *)object)->clone);
 }
 
-reel_entry reel_average_entry(const char *name, reel_average average) {
-    return reel_handle_entry(name, average.id);
-}
-
 // ---- Making one
 
 static reel_status set_up(Average *average, reel_module model, double decay,

@@ -22,7 +22,7 @@ template <class Launch> static Kernel kernel_of(void (*function)(const Launch &)
     return register_kernel({reinterpret_cast<void (*)(const void *)>(any), sizeof(Launch)});
 }
 
-[[gnu::no_sanitize("address", "undefined")]] inline void *reach(uintptr_t address) {
+__attribute__((no_sanitize("address", "undefined"))) inline void *reach(uintptr_t address) {
     const uintptr_t tag = address >> TAG_SHIFT;
     if (tag != running_tag && tag != PINNED_TAG) violation("a kernel uses its own GPU's memory");
     return untagged(address);
