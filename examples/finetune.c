@@ -277,7 +277,7 @@ static void train(const Options *o) {
         .log = log,
         .curves = curves,
     };
-    catch_stop_signals((reel_group){0});
+    catch_stop_signals((reel_group){0}, fit.checkpoint, fit.resume);
     reel_fit_report end;
     must(reel_fit(model, adamw, training, &fit, &end));
     exit_if_stopped(o->checkpoint, end.step);

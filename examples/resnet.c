@@ -80,7 +80,7 @@ int main(int argc, char **argv) {
         .save_every = options.saving.every,
         .progress = stdout,
     };
-    if (fit.checkpoint) catch_stop_signals(options.group);
+    if (fit.checkpoint) catch_stop_signals(options.group, fit.checkpoint, fit.resume);
     reel_fit_report end;
     must(reel_fit(model, sgd, loader, &fit, &end));
     exit_if_stopped(fit.checkpoint, end.step);

@@ -46,7 +46,7 @@ void open_checkpoint(const Checkpoint *checkpoint) {
     } else if (exists) {
         printf("%s will be replaced; --resume would continue from it\n", path);
     }
-    catch_stop_signals(checkpoint->job);
+    catch_stop_signals(checkpoint->job, path, resume);
 }
 
 static void save(const Checkpoint *checkpoint) {

@@ -2,10 +2,14 @@
 
 #include "command.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 // `timeout` and the like send one signal twice, which is not a second Ctrl-C.
 static const double echo_seconds = 0.1;
@@ -14,6 +18,8 @@ static atomic_int received; // the first signal
 static _Atomic double received_at;
 static bool catching;
 static reel_tape meeting; // for asking the other ranks, if there are any
+static const char *earlier_path;
+static struct stat earlier; // the checkpoint that this run found there, and does not continue
 
 static void note_signal(int number) {
     if (!received) {
@@ -36,7 +42,9 @@ static void set_handler(void (*handler)(int)) {
     sigaction(SIGPIPE, &action, NULL);
 }
 
-void catch_stop_signals(reel_group job) {
+void catch_stop_signals(reel_group job, const char *checkpoint, bool resume) {
+    const bool writes = !job.id || reel_group_rank(job) == 0;
+    if (writes && !resume && stat(checkpoint, &earlier) == 0) earlier_path = checkpoint;
     if (job.id && reel_group_size(job) > 1) {
         meeting = reel_tape_new(REEL_EVAL, &(reel_tape_config){.threads = 1});
         must(reel_distribute_tape(job, meeting, 1, reel_group_size(job)));
@@ -46,7 +54,7 @@ void catch_stop_signals(reel_group job) {
 }
 
 // It is also a point that no rank passes before all have come.
-bool stop_is_asked(void) {
+static bool any_rank_has_a_signal(void) {
     if (reel_is_none(meeting)) return received;
     const reel_tensor own = reel_full(meeting, REEL_SCALAR, received, REEL_FLOAT32, REEL_CPU);
     double sum;
@@ -55,13 +63,32 @@ bool stop_is_asked(void) {
     return sum > 0;
 }
 
+static void keep_earlier_run(const char *path) {
+    struct stat now;
+    if (stat(path, &now) || now.st_ino != earlier.st_ino ||
+        memcmp(&now.st_mtim, &earlier.st_mtim, sizeof now.st_mtim) != 0)
+        return;
+    char kept[PATH_MAX];
+    int number = 0;
+    do snprintf(kept, sizeof kept, "%s.%d", path, ++number);
+    while (lstat(kept, &now) == 0);
+    if (rename(path, kept)) die("stopped, and left %s as it is: %s", path, strerror(errno));
+    printf("\nthe earlier run in %s is now in %s", path, kept);
+}
+
+bool stop_is_asked(void) {
+    const bool asked = any_rank_has_a_signal();
+    if (asked && earlier_path) keep_earlier_run(earlier_path);
+    return asked;
+}
+
 void exit_if_stopped(const char *checkpoint, int64_t step) {
     if (!catching) return;
     if (stop_is_asked()) {
         printf("\nstopped after step %" PRId64 " and saved %s: --resume continues from there\n",
                step, checkpoint);
         fflush(stdout);
-        stop_is_asked(); // the first rank to exit ends the others
+        any_rank_has_a_signal(); // the first rank to exit ends the others
         exit(128 + (received ? received : SIGTERM));
     }
     set_handler(SIG_DFL);

@@ -7,9 +7,11 @@
 
 // Until this call, those signals end the program at once, and a second Ctrl-C always does. `job` is
 // none for a program that has joined none; otherwise every rank must make the calls below.
-void catch_stop_signals(reel_group job);
+void catch_stop_signals(reel_group job, const char *checkpoint, bool resume);
 
-// Whether any rank has had one. All get the same answer, and so stop at the same step.
+// Whether any rank has had one. All get the same answer, and so stop at the same step. Someone who
+// has forgotten --resume presses Ctrl-C too, so a checkpoint that is still an earlier run's is then
+// renamed, out of the save's way.
 bool stop_is_asked(void);
 
 // For when training is over or has stopped, and is saved. If a stop was asked for, this says so and
