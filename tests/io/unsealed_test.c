@@ -183,12 +183,14 @@ START_TEST(a_helper_that_dies_is_an_error) {
     ASSERT_FAILS(read_x(), REEL_ERROR_FORMAT, "HDF5 crashed");
     use_helper("kill -PROF $$");
     ASSERT_FAILS(read_x(), REEL_ERROR_FORMAT, "ran out of time");
+    use_helper("kill -KILL $$");
+    ASSERT_FAILS(read_x(), REEL_ERROR_IO, "was killed");
     use_helper("exit 127");
     ASSERT_FAILS(read_x(), REEL_ERROR_IO, "cannot start");
     // It is gone by the time of the first request, or soon after: no SIGPIPE either way.
     write_bytes("replies", &(Reply){REPLY_END}, sizeof(Reply));
     use_helper("exec cat replies >&0");
-    ASSERT_FAILS(read_x(), REEL_ERROR_FORMAT, "HDF5 crashed");
+    ASSERT_FAILS(read_x(), REEL_ERROR_IO, "has ended");
     remove("helper");
     ASSERT_FAILS(read_x(), REEL_ERROR_IO, "cannot start");
 }

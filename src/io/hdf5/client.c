@@ -15,12 +15,16 @@ static reel_status lost(Client *client) {
     if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_STARTED)
         return fail(REEL_ERROR_IO, "cannot start the process that reads HDF5: its libraries are "
                                    "not on the system's search path, or memory is short");
-    const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : SIGKILL;
+    // A caller may throw away a file that is called damaged, so that needs evidence.
+    const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    const bool crashed = signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT ||
+                         signal == SIGFPE || signal == SIGILL;
+    if (!crashed && signal != SIGPROF)
+        return fail(REEL_ERROR_IO, "the process that reads HDF5 has ended: it was killed, perhaps "
+                                   "for want of memory, or the file may be damaged");
     return fail(REEL_ERROR_FORMAT,
                 "the file is damaged: HDF5 %s while reading it, in a process of its own",
-                signal == SIGPROF   ? "ran out of time"
-                : signal != SIGKILL ? "crashed"
-                                    : "crashed or was stopped");
+                crashed ? "crashed" : "ran out of time");
 }
 
 static reel_status nonsense(void) {

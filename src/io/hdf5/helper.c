@@ -108,10 +108,12 @@ static int connect_and_spawn(Helper *helper, int file) {
 reel_status helper_start(Helper *helper, int file) {
     const int error = connect_and_spawn(helper, file);
     if (!error) return REEL_OK;
+    const bool shortage = error == ENOMEM || error == EMFILE || error == ENFILE || error == EAGAIN;
     return fail(error == ENOMEM ? REEL_ERROR_MEMORY : REEL_ERROR_IO,
-                "cannot start the process that reads HDF5: %s. Where programs may not run from "
-                "memory, set REEL_HDF5_READER to the path of " HELPER_NAME,
-                strerror(error));
+                "cannot start the process that reads HDF5: %s%s", strerror(error),
+                shortage ? ""
+                         : ". Where programs may not run from memory, set REEL_HDF5_READER to the "
+                           "path of " HELPER_NAME);
 }
 
 // A host that ignores SIGCHLD, or waits for any child, leaves nothing to wait for, and the number
