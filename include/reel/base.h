@@ -7,7 +7,11 @@
 //
 // Configs. A config pointer may be NULL for all defaults. Unless its comment says otherwise, a
 // zero field takes its default, so designated initialisers name only what differs. `reserved`
-// must stay zero: later releases put new fields there.
+// must stay zero: later releases put new fields there. If it is not, the call fails and trusts no
+// field, not even a release function.
+//
+// Callbacks. Each must return: leaving one by longjmp(), an exception or pthread_exit() leaves the
+// library in no usable state.
 #ifndef REEL_BASE_H
 #define REEL_BASE_H
 

@@ -23,6 +23,8 @@ static uint32_t slots_made, first_free;
 static int64_t alive;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+static _Thread_local uint64_t served;
+
 static const char *const kind_names[KIND_END] = {
     [KIND_TENSOR] = "tensor",          [KIND_TAPE] = "tape",
     [KIND_MODULE] = "module",          [KIND_OPTIMIZER] = "optimiser",
@@ -114,7 +116,7 @@ void object_release(void *object) {
 }
 
 void *object_find(uint64_t id, ObjectKind kind) {
-    Slot *slot = kind_of(id) == kind ? slot_of(id) : NULL;
+    Slot *slot = kind_of(id) == kind && id != served ? slot_of(id) : NULL;
     if (!slot) return NULL;
     uint64_t state = atomic_load(&slot->state);
     do {
@@ -128,6 +130,8 @@ void *object_find(uint64_t id, ObjectKind kind) {
 static reel_status explain(uint64_t id, ObjectKind kind, const char *role) {
     if (id_is_failed(id)) return error_raise(id);
     if (!id) return fail(REEL_ERROR_HANDLE, "%s is none (a zero handle)", role);
+    if (id == served)
+        return fail(REEL_ERROR_STATE, "%s cannot be used by one of its own threads", role);
     const ObjectKind given = kind_of(id);
     const Slot *slot = given && given < KIND_END && generation_of(id) ? slot_of(id) : NULL;
     if (!slot || generation_of(id) > atomic_load(&slot->state) >> 32)
@@ -216,6 +220,10 @@ void object_unlock(void *object) {
     if (!base) return;
     atomic_store(&base->busy, false);
     object_release(base);
+}
+
+void object_serve(uint64_t id) {
+    served = id;
 }
 
 int64_t object_count(void) {

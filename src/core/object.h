@@ -85,6 +85,9 @@ void *object_lock(uint64_t id, ObjectKind kind, const char *role);
 void *object_lock_held(void *object, const char *role); // for one that the caller refers to
 void object_unlock(void *object);                       // takes NULL
 
+// From now on this thread works for that object, which waits for it, and so is refused its handle.
+void object_serve(uint64_t id);
+
 // The number of objects alive, by which tests find leaks.
 int64_t object_count(void);
 

@@ -69,7 +69,6 @@ static reel_status describe(CallbackDataset *source, int64_t size,
                             const reel_callback_config *config) {
     Dataset *dataset = &source->dataset;
     if (!source->read) return fail(REEL_ERROR_ARGUMENT, "the function is NULL");
-    TRY(CHECK_RESERVED(config));
     if (size < 0 || config->classes < 0)
         return fail(REEL_ERROR_ARGUMENT, "the number of %s is negative",
                     size < 0 ? "samples" : "classes");
@@ -89,6 +88,7 @@ reel_dataset reel_dataset_from_callback(int64_t size, reel_sample_fn read,
                                         const reel_callback_config *config) {
     static const ObjectType type = {.kind = KIND_DATASET, .destroy = destroy};
     const reel_callback_config settings = config ? *config : (reel_callback_config){0};
+    if (CHECK_RESERVED(&settings)) return dataset_publish(NULL, NULL, __func__);
     CallbackDataset *source = object_new(&type, sizeof *source);
     if (!source) {
         call_release(settings.release, settings.user);

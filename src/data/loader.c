@@ -203,7 +203,8 @@ static reel_status work_ahead(Loader *loader, Context *cpu) {
         prefetch_free(loader->prefetch);
         loader->prefetch = NULL;
     }
-    if (!loader->prefetch) loader->prefetch = prefetch_new(loader->dataset, loader->threads);
+    if (!loader->prefetch)
+        loader->prefetch = prefetch_new(loader->object.id, loader->dataset, loader->threads);
     if (!loader->prefetch) return last_failure();
     const int64_t end = min64(loader->position + PREFETCH_BATCHES, loader->batches);
     for (int64_t i = loader->position + prefetch_count(loader->prefetch); i < end; i++)

@@ -21,6 +21,7 @@ typedef struct {
 } Job;
 
 struct Prefetch {
+    uint64_t loader;
     const Dataset *dataset;
     pid_t process;
     pthread_mutex_t lock; // for the rest
@@ -77,6 +78,7 @@ static void make_piece(Prefetch *prefetch, Job *job, Context *cpu) {
 
 static void *work(void *argument) {
     Prefetch *prefetch = argument;
+    object_serve(prefetch->loader);
     pthread_mutex_lock(&prefetch->lock);
     while (!prefetch->stopping) {
         int place = 0;
@@ -91,9 +93,10 @@ static void *work(void *argument) {
 }
 
 // If the system refuses a thread, the others and the caller take its share.
-Prefetch *prefetch_new(const Dataset *dataset, int threads) {
+Prefetch *prefetch_new(uint64_t loader, const Dataset *dataset, int threads) {
     Prefetch *prefetch = memory_allocate(1, sizeof *prefetch + (size_t)threads * sizeof(pthread_t));
     if (!prefetch) return NULL;
+    prefetch->loader = loader;
     prefetch->dataset = dataset;
     prefetch->process = getpid();
     pthread_mutex_init(&prefetch->lock, NULL);

@@ -17,8 +17,8 @@ typedef struct {
 
 typedef struct Prefetch Prefetch;
 
-// It borrows the data set. NULL, with an error, on failure.
-Prefetch *prefetch_new(const Dataset *dataset, int threads);
+// It borrows the data set, and works for the loader of that id. NULL, with an error, on failure.
+Prefetch *prefetch_new(uint64_t loader, const Dataset *dataset, int threads);
 
 // These two take NULL, and wait only for the rows that threads have started.
 void prefetch_free(Prefetch *prefetch);

@@ -4,6 +4,7 @@
 #include "support/files.h"
 #include "support/sweep.h"
 
+#include <glob.h>
 #include <pthread.h>
 #include <reel/augment.h>
 #include <sched.h>
@@ -110,9 +111,35 @@ START_TEST(a_refused_callback_is_released) {
     reel_callback_config config = configs[_i];
     config.user = &releases;
     config.release = count_release;
-    ck_assert(reel_check(reel_dataset_from_callback(1, read_sample, &config)) && releases == 1);
+    ck_assert(reel_check(reel_dataset_from_callback(1, read_sample, &config)));
+    ck_assert_int_eq(releases, !config.reserved[0]); // an uninitialised config's could be anything
     ASSERT_FAILS(reel_check(reel_dataset_from_callback(1, NULL, NULL)), REEL_ERROR_ARGUMENT,
                  "NULL");
+}
+END_TEST
+
+static _Atomic uint64_t own_loader;
+static _Atomic int refusals;
+
+static reel_status meddle(const reel_sample *sample) {
+    (void)sample;
+    const reel_loader loader = {own_loader};
+    if (!pthread_equal(pthread_self(), main_thread))
+        refusals += reel_loader_seek(loader, 3) == REEL_ERROR_STATE &&
+                    reel_loader_free(loader) == REEL_ERROR_STATE;
+    return REEL_OK;
+}
+
+START_TEST(a_loader_refuses_its_own_threads) {
+    const reel_callback_config config = {.thread_safe = true};
+    const reel_loader loader = loader_of(reel_dataset_from_callback(SAMPLES, meddle, &config),
+                                         BATCH, (reel_loader_config){.threads = 1});
+    own_loader = loader.id;
+    ASSERT_OK(skip(loader, 1));
+    while (!refusals) sched_yield();
+    ASSERT_OK(skip(loader, 1));
+    ck_assert_int_eq(reel_loader_epoch(loader), 0);
+    ASSERT_OK(reel_loader_free(loader));
 }
 END_TEST
 
@@ -151,12 +178,29 @@ START_TEST(loading_and_seeking_drop_the_work_in_flight) {
 }
 END_TEST
 
+// A thread that is still starting may hold a lock of the sanitizer's, which a child never gets.
+static void wait_until_other_threads_sleep(void) {
+    glob_t found;
+    ck_assert_int_eq(glob("/proc/self/task/*/stat", 0, NULL, &found), 0);
+    for (size_t awake = found.gl_pathc; awake > 1; sched_yield()) {
+        awake = 0;
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            char line[256] = "";
+            FILE *file = fopen(found.gl_pathv[i], "r");
+            awake += file && fgets(line, sizeof line, file) && !strstr(line, ") S ");
+            if (file) fclose(file);
+        }
+    }
+    globfree(&found);
+}
+
 START_TEST(both_sides_of_a_fork_go_on) {
     if (test_device() != REEL_CPU) return; // a GPU's context does not survive one
     const reel_loader alone = augmented(BATCH, REEL_NO_THREADS), ahead = augmented(BATCH, 4);
     for (int round = 0; round < 8; round++) {
         ASSERT_OK(skip(alone, 1));
         ASSERT_OK(skip(ahead, 1));
+        if (round == 0) wait_until_other_threads_sleep();
         const pid_t child = fork();
         const bool equal = epochs_are_equal(read_epoch(alone), read_epoch(ahead));
         if (child == 0) _exit(!equal || reel_loader_free(ahead));
@@ -222,6 +266,7 @@ TESTS {
     tcase_add_test(tests, it_works_two_batches_ahead_and_no_further);
     tcase_add_test(tests, a_callback_stays_on_the_calling_thread_unless_it_is_safe);
     tcase_add_loop_test(tests, a_refused_callback_is_released, 0, 5);
+    tcase_add_test(tests, a_loader_refuses_its_own_threads);
     tcase_add_loop_test(tests, a_read_error_arrives_at_its_place, 0, 2);
     tcase_add_test(tests, loading_and_seeking_drop_the_work_in_flight);
     tcase_add_test(tests, both_sides_of_a_fork_go_on);
