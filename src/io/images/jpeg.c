@@ -1,4 +1,5 @@
 #include "core/budget.h"
+#include "core/memory.h"
 #include "io/images/codecs.h"
 #include "io/stored.h"
 
@@ -76,7 +77,7 @@ static reel_status count_coefficients(Decoder *decoder) {
     for (int i = 0; i < jpeg->num_components; i++)
         bytes += sizeof(JBLOCK) * jpeg->comp_info[i].width_in_blocks *
                  jpeg->comp_info[i].height_in_blocks;
-    TRY(budget_take(0, bytes));
+    TRY(memory_take_budget(0, bytes));
     decoder->counted = bytes;
     return REEL_OK;
 }

@@ -2,6 +2,7 @@
 
 #include "core/budget.h"
 #include "core/checked.h"
+#include "core/memory.h"
 #include "io/file.h"
 
 #include <inttypes.h>
@@ -184,7 +185,7 @@ static reel_status list_header(const char *text, size_t length, size_t file_byte
     // Jansson's allocator is the whole program's to choose, so its memory is counted beforehand.
     size_t memory;
     TRY(measure_header(text, length, &memory));
-    TRY(budget_take(0, memory));
+    TRY(memory_take_budget(0, memory));
     json_t *header = NULL;
     reel_status status = parse_header(text, length, &header);
     const int64_t data_start = LENGTH_BYTES + (int64_t)length;

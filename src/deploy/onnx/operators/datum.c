@@ -2,6 +2,7 @@
 #include "deploy/onnx/operators/datum.h"
 
 #include "core/budget.h"
+#include "core/memory.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -120,9 +121,12 @@ Datum datum_permute(Run *run, Datum x, reel_axes order) {
 // A view takes no memory, but a sum over one of any size could take years.
 static reel_status check_would_fit(const Run *run, reel_dtype dtype, const reel_shape *shape) {
     const size_t bytes = (size_t)shape_count(shape) * reel_dtype_size(dtype);
-    if (shape_count(shape) <= HOST_LIMIT || bytes <= budget_left(device_number(run->device)))
-        return REEL_OK;
-    return fail(REEL_ERROR_MEMORY, "out of memory: a tensor %s would not fit", SHAPE_TEXT(shape));
+    if (shape_count(shape) <= HOST_LIMIT) return REEL_OK;
+    if (memory_take_budget(device_number(run->device), bytes))
+        return fail(REEL_ERROR_MEMORY, "out of memory: a tensor %s would not fit",
+                    SHAPE_TEXT(shape));
+    budget_give_back(device_number(run->device), bytes);
+    return REEL_OK;
 }
 
 Datum datum_broadcast(Run *run, Datum x, reel_shape shape) {
