@@ -1,5 +1,6 @@
 #include "core/machine.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -7,12 +8,21 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
+
+// A descriptor of the library's must close on exec, which scripts/check-api cannot see of fopen().
+static FILE *open_text(const char *path) {
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "r");
+    if (descriptor >= 0 && !file) close(descriptor);
+    return file;
+}
 
 // Lowers `limit` to the number in a file. No file, or "max" in it, is no limit.
 static void obey(size_t *limit, const char *folder, const char *name) {
     char path[PATH_MAX], text[32], *end;
     if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path) return;
-    FILE *file = fopen(path, "re");
+    FILE *file = open_text(path);
     if (!file) return;
     if (fgets(text, sizeof text, file)) {
         const size_t bytes = strtoull(text, &end, 10);
@@ -40,7 +50,7 @@ static void obey_groups(Machine *machine, size_t *total, const char *mount, cons
 // A line is "0::/group" in version 2 of control groups, and "7:memory:/group" in version 1.
 size_t machine_share(Machine machine, const char *listing, const char *mount) {
     size_t total = SIZE_MAX;
-    FILE *file = fopen(listing, "re");
+    FILE *file = open_text(listing);
     for (char line[PATH_MAX]; file && fgets(line, sizeof line, file);) {
         line[strcspn(line, "\n")] = '\0';
         const char *rest = line + strcspn(line, ":");
