@@ -125,7 +125,7 @@ START_TEST(a_run_killed_200_times_loses_no_save_and_leaves_no_litter) {
     const reel_entry loaded = reel_module_entry("model", other.model);
     Draws draws = {.key = 1};
     int kills = 0, in_saves = 0, drafts = 0;
-    for (; kills < 200 || drafts < 5; kills++) {
+    for (; kills < 200 || (drafts < 5 && kills < 2000); kills++) {
         start_and_kill(witness, &draws);
         in_saves += witness->saving;
         drafts += count_files("disk") > 1;

@@ -4,6 +4,7 @@
 #include "core/sanitizer.h"
 #include "core/state.h"
 #include "scale/trainer.h"
+#include "support/caps.h"
 #include "support/files.h"
 #include "support/modules.h"
 #include "support/sweep.h"
@@ -140,14 +141,6 @@ START_TEST(a_save_or_a_load_may_fail) {
     }
 }
 END_TEST
-
-static rlim_t address_space(void) {
-    FILE *file = fopen("/proc/self/statm", "re");
-    char pages[32];
-    ck_assert(file && fgets(pages, sizeof pages, file));
-    fclose(file);
-    return strtoul(pages, NULL, 10) * (rlim_t)getpagesize();
-}
 
 // Here it is the system that refuses: malloc, mmap and new threads, with ever more room.
 START_TEST(the_system_may_refuse) {

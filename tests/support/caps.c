@@ -13,7 +13,7 @@ enum { SECONDS = 20, SPARE_BYTES = 64 * MIB };
 
 static struct rlimit usual_space, usual_time;
 
-static rlim_t address_space(void) {
+rlim_t address_space(void) {
     char pages[32] = "";
     FILE *file = fopen("/proc/self/statm", "r");
     ck_assert(file && fgets(pages, sizeof pages, file) && fclose(file) == 0);
