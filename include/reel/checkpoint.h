@@ -37,9 +37,6 @@ REEL_API reel_entry reel_tape_entry(const char *name, reel_tape tape);
 // Its seed, its epoch and the number of batches that it has given.
 REEL_API reel_entry reel_loader_entry(const char *name, reel_loader loader);
 
-// Any object that has state, such as a moving average: reel_handle_entry("average", average.id).
-REEL_API reel_entry reel_handle_entry(const char *name, uint64_t id);
-
 // The same entry, but neither saved nor loaded if its handle is none or its pointer NULL.
 REEL_API reel_entry reel_optional_entry(reel_entry entry);
 

@@ -31,7 +31,8 @@ REEL_API reel_status reel_step_free(reel_step step);
 
 // Runs the step on a tape that has nothing recorded. The outputs are unrecorded results of the
 // tape, or failed handles. Everything else that the step made, its gradients too, is gone when this
-// returns. Reset the tape afterwards as usual.
+// returns. Reset the tape afterwards as usual. An update that the function has made stands, even if
+// something after it fails.
 REEL_API REEL_MUST_CHECK reel_status reel_step_run(reel_step step, reel_tape tape,
                                                    const reel_tensor *inputs, size_t input_count,
                                                    reel_tensor *outputs, size_t output_count);

@@ -22,17 +22,20 @@ static void release_undo(Undo *undo) {
 static reel_status prepare_undo(Tape *tape, const Array *target) {
     Undo *undo = find_undo(tape, target);
     if (undo && undo->version == version_of(target)) return REEL_OK;
-    if (!undo) {
-        TRY(VECTOR_RESERVE(tape->undos, 1));
-        TRY(map_put(&tape->undo_places, array_buffer(target).address, (int64_t)tape->undos.count));
-        undo = &tape->undos.items[tape->undos.count++];
+    TRY(VECTOR_RESERVE(tape->undos, 1));
+    Array before = {0};
+    if (array_clone(tape_context(tape, array_device(target)), target, target->dtype,
+                    layout_row_major(), &before) ||
+        (!undo &&
+         map_put(&tape->undo_places, array_buffer(target).address, (int64_t)tape->undos.count))) {
+        array_release(&before);
+        return last_failure();
     }
+    if (!undo) VECTOR_PUSH(tape->undos, (Undo){0});
+    tape->undoes_views |= target->offset != 0;
+    undo = find_undo(tape, target);
     release_undo(undo);
-    *undo = (Undo){0};
-    TRY(array_clone(tape_context(tape, array_device(target)), target, target->dtype,
-                    layout_row_major(), &undo->before));
-    undo->target = array_retain(target);
-    undo->version = version_of(target);
+    *undo = (Undo){.target = array_retain(target), .before = before, .version = version_of(target)};
     return REEL_OK;
 }
 
@@ -49,15 +52,26 @@ reel_status tape_defer(Tape *tape, const Deferred *deferred) {
     return REEL_OK;
 }
 
+// The tape's own change spoils no copy, not even of another view of the same storage.
+static void mark_changed(Tape *tape, const Array *target) {
+    const uint64_t old = version_of(target);
+    array_changed(target);
+    if (tape_is_capturing(tape)) return;
+    Undo *own = find_undo(tape, target);
+    if (own) {
+        own->due = true;
+        own->version = version_of(target);
+    }
+    for (size_t i = 0; tape->undoes_views && i < tape->undos.count; i++) {
+        Undo *undo = &tape->undos.items[i];
+        if (undo->version == old) undo->version = version_of(target);
+    }
+}
+
 static reel_status apply_deferred(Tape *tape, const Deferred *deferred) {
     const Array *targets = deferred->targets;
-    for (size_t i = 0; i < DEFERRED_TARGETS && targets[i].storage; i++) array_changed(&targets[i]);
-    for (size_t i = 0; i < DEFERRED_TARGETS && targets[i].storage; i++) {
-        Undo *undo = tape_is_capturing(tape) ? NULL : find_undo(tape, &targets[i]);
-        if (!undo) continue;
-        undo->version = version_of(&targets[i]);
-        undo->due = true;
-    }
+    for (size_t i = 0; i < DEFERRED_TARGETS && targets[i].storage; i++)
+        mark_changed(tape, &targets[i]);
     return deferred->apply(tape_context(tape, array_device(targets)), deferred);
 }
 
@@ -76,14 +90,14 @@ reel_status tape_finish_deferred(Tape *tape, size_t first, bool apply) {
 void tape_forget_undos(Tape *tape) {
     while (tape->undos.count) release_undo(&tape->undos.items[--tape->undos.count]);
     map_clear(&tape->undo_places);
-    tape->update_failed = false;
+    tape->undoes_views = false;
 }
 
 void tape_note_update(Tape *tape, reel_status status) {
-    if (status)
-        tape->update_failed = tape->undos.count;
-    else
+    if (!status)
         tape_forget_undos(tape);
+    else if (tape->undos.count) // a second attempt would update the weights without them
+        tape_fail(tape, NULL);
 }
 
 // What was written since, by a load say, stands. The versions move last, since targets may be views

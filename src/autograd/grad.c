@@ -64,8 +64,8 @@ static reel_status grads(Tape *tape, reel_tensor output, const reel_tensor *hand
                          reel_tensor *gradients, const reel_grad_config *config) {
     if (!tape) return last_failure();
     TRY(CHECK_RESERVED(config));
-    if (count && (!handles || !gradients))
-        return fail(REEL_ERROR_ARGUMENT, "the array of inputs or of gradients is NULL");
+    TRY(check_list(handles, count, "inputs"));
+    TRY(check_list(gradients, count, "gradients"));
     Input *inputs = ALLOCATE(Input, count);
     if (!inputs) return REEL_ERROR_MEMORY;
     Pass pass = {config->gradient, config->retain, config->record, NO_VARIABLE};
@@ -86,7 +86,7 @@ static reel_status run(reel_tape handle, const char *caller, reel_tensor output,
     const reel_status status = tape_finish(
         tape, caller,
         grads(tape, output, inputs, count, gradients, config ? config : &(reel_grad_config){0}));
-    for (size_t i = 0; status && gradients && i < count; i++) gradients[i] = FAILED(reel_tensor);
+    if (status) fill_with_failed(gradients, count);
     return status;
 }
 

@@ -6,6 +6,7 @@
 typedef struct {
     size_t next_node, next_key;
     uint64_t weights; // a hash of the versions of the parameters and buffers read
+    uint64_t workers; // and of what was given to tape_note_worker()
 } Progress;
 
 struct Region {
@@ -48,6 +49,10 @@ void tape_recompute_end(Tape *tape) {
     region->first_time = region->progress;
     region->first_time.next_node = tape->nodes.count;
     tape->region = NULL;
+}
+
+void tape_note_worker(Tape *tape, const Object *worker) {
+    if (tape->region) tape->region->progress.workers += random_scramble(worker->id);
 }
 
 void tape_clear_regions(Tape *tape) {
@@ -139,7 +144,8 @@ static reel_status run_again(Tape *tape, Region *region, reel_tensor *handles) {
                          &handles[i]));
     }
     TRY(work->run(tape, work, handles, handles + work->input_count));
-    if (next_node(tape, region)) return diverged();
+    if (next_node(tape, region) || region->progress.workers != region->first_time.workers)
+        return diverged();
     if (region->progress.weights == region->first_time.weights) return REEL_OK;
     return fail(REEL_ERROR_STATE,
                 "a recomputed module's parameters or buffers have been changed since the forward "

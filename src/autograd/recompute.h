@@ -21,4 +21,8 @@ bool tape_can_recompute(const Tape *tape);
 reel_status tape_recompute_begin(Tape *tape, const Work *work, const reel_tensor *inputs);
 void tape_recompute_end(Tape *tape);
 
+// Inside such a stretch, the same objects must do the work both times, since the record does not
+// tell apart operations that differ only in their settings.
+void tape_note_worker(Tape *tape, const Object *worker);
+
 #endif

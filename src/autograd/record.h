@@ -123,7 +123,7 @@ struct Tape {
     VECTOR(Deferred) deferred;
     VECTOR(Undo) undos;          // since the last reset or update
     Map undo_places;             // by the target's address
-    bool update_failed;          // which does not mark the tape
+    bool undoes_views;           // so that two may have one storage
     const Node *differentiating; // whose backward rule is running
     bool in_backward, backward_records, backward_scaled, backward_searched;
     Stepping *stepping;

@@ -165,7 +165,7 @@ reel_status tape_end(Tape *tape, Scope *scope, reel_status status, reel_tensor *
         status = tape_finish_deferred(tape, 0, true);
     if (status) {
         status = tape_fail(tape, NULL);
-        for (size_t i = 0; i < count; i++) outputs[i] = FAILED(reel_tensor);
+        fill_with_failed(outputs, count);
     }
     tape->scope = scope->outer;
     tape_drop_results(tape, scope->first_result + (status ? 0 : count));

@@ -254,8 +254,8 @@ static reel_status check_run(const Step *step, Tape *tape, const reel_tensor *in
         return fail(REEL_ERROR_ARGUMENT,
                     "the step takes %zu inputs and gives %zu outputs, not %zu and %zu",
                     step->input_count, step->output_count, input_count, output_count);
-    if ((input_count && !inputs) || (output_count && !outputs))
-        return fail(REEL_ERROR_ARGUMENT, "inputs or outputs is NULL");
+    TRY(check_list(inputs, input_count, "inputs"));
+    TRY(check_list(outputs, output_count, "outputs"));
     TRY(check_outside_step("running a step"));
     if (tape->entries > 1) return fail(REEL_ERROR_STATE, "a step cannot run inside a module");
     if (tape->nodes.count)
@@ -300,6 +300,6 @@ reel_status reel_step_run(reel_step handle, reel_tape on, const reel_tensor *inp
     if (step && status == REEL_ERROR_MEMORY) drop_graphs(step);
     object_unlock(step);
     status = tape_finish(tape, __func__, status);
-    for (size_t i = 0; status && outputs && i < output_count; i++) outputs[i] = FAILED(reel_tensor);
+    if (status) fill_with_failed(outputs, output_count);
     return status;
 }

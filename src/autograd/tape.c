@@ -147,8 +147,7 @@ Tape *tape_enter(reel_tape handle) {
 
 void tape_leave(Tape *tape) {
     if (!tape) return;
-    if (tape->undos.count && tape->entries == 1 && (tape->failure || tape->update_failed))
-        tape_undo(tape);
+    if (tape->undos.count && tape->entries == 1 && tape->failure) tape_undo(tape);
     if (--tape->entries == 0) atomic_store(&tape->thread, 0);
     object_release(tape);
 }

@@ -57,7 +57,7 @@ void tape_spend_gradient(Tape *tape, const Tensor *parameter);
 bool tape_gradient_is_stale(const Tape *tape, const Tensor *parameter);
 
 // After an optimiser's step. The running statistics that the tape has updated since the last one
-// then stand or, if it failed, go back to what they were, as on any failure that marks the tape.
+// then stand. If it failed and there are any, it marks the tape, which takes them back.
 void tape_note_update(Tape *tape, reel_status status);
 
 // The key for one draw of random numbers, as <reel/create.h> describes.

@@ -217,3 +217,15 @@ const char *reel_status_name(reel_status status) {
     };
     return (size_t)status < REEL_COUNT(names) ? names[status] : "unknown status";
 }
+
+reel_status check_list(const void *list, size_t count, const char *name) {
+    if (count > INT32_MAX)
+        return fail(REEL_ERROR_ARGUMENT, "the count of %s is %td, which is negative or absurd",
+                    name, (ptrdiff_t)count);
+    return count && !list ? fail(REEL_ERROR_ARGUMENT, "the array of %s is NULL", name) : REEL_OK;
+}
+
+void fill_with_failed(reel_tensor *tensors, size_t count) {
+    for (size_t i = 0; tensors && count <= INT32_MAX && i < count; i++)
+        tensors[i] = FAILED(reel_tensor);
+}

@@ -52,6 +52,13 @@ uint64_t error_id(void);
 
 bool id_is_failed(uint64_t id);
 
+// Checks a caller's array of handles or names, which is called `name`. A negative number that was
+// passed as its count is refused, and such an array is never touched.
+reel_status check_list(const void *list, size_t count, const char *name);
+
+// Fills a caller's array with failed handles, unless check_list() refuses it.
+void fill_with_failed(reel_tensor *tensors, size_t count);
+
 // Makes the failure that a failed handle carries the thread's latest again.
 reel_status error_raise(uint64_t id);
 

@@ -132,8 +132,8 @@ reel_status reel_archive_save(const char *path, const char *const *names,
     Records records = {0};
     Listing listing = {0};
     reel_status status = check_extension(path);
-    if (!status && count && (!names || !tensors))
-        status = fail(REEL_ERROR_ARGUMENT, "the list of names or of tensors is NULL");
+    if (!status) status = check_list(names, count, "names");
+    if (!status) status = check_list(tensors, count, "tensors");
     for (size_t i = 0; i < count && !status; i++)
         status = add_tensor(&records, &listing, names[i], tensors[i]);
     if (!status && listing_finish(&listing))

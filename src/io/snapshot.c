@@ -18,7 +18,6 @@ enum {
     ENTRY_INT,
     ENTRY_REAL,
     ENTRY_TEXT,
-    ENTRY_HANDLE, // stands for the kind of its id
     ENTRY_AVERAGE,
     ENTRY_END
 };
@@ -64,10 +63,6 @@ reel_entry reel_average_entry(const char *name, reel_average average) {
     return (reel_entry){name, ENTRY_AVERAGE, .id = average.id};
 }
 
-reel_entry reel_handle_entry(const char *name, uint64_t id) {
-    return (reel_entry){name, ENTRY_HANDLE, .id = id};
-}
-
 reel_entry reel_optional_entry(reel_entry entry) {
     entry.optional = true;
     return entry;
@@ -104,8 +99,7 @@ static reel_status check_entry(const reel_entry *entries, size_t index) {
     if (strchr(name, '/') || strcmp(name, ".") == 0)
         return fail(REEL_ERROR_ARGUMENT,
                     "an entry cannot be named \"%s\": a name has no slash, and is not \".\"", name);
-    if (entry->kind != ENTRY_HANDLE && !kinds[entry->kind].object && !entry->value &&
-        !entry->optional)
+    if (!kinds[entry->kind].object && !entry->value && !entry->optional)
         return fail(REEL_ERROR_ARGUMENT, "the pointer of entry \"%s\" is NULL", name);
     for (const reel_entry *other = entries; other < entry; other++) {
         if (strcmp(other->name, name) == 0)
@@ -115,22 +109,7 @@ static reel_status check_entry(const reel_entry *entries, size_t index) {
 }
 
 static bool is_left_out(const reel_entry *entry) {
-    const bool has_handle = entry->kind == ENTRY_HANDLE || kinds[entry->kind].object;
-    return entry->optional && (has_handle ? !entry->id : !entry->value);
-}
-
-static reel_status find_kind(reel_entry *entry) {
-    for (entry->kind = ENTRY_MODULE; entry->kind < ENTRY_END; entry->kind++) {
-        const ObjectKind kind = kinds[entry->kind].object;
-        Object *object = kind ? object_find(entry->id, kind) : NULL;
-        const bool found = object && (object->type->list_state || kind == KIND_TENSOR);
-        object_release(object);
-        if (found) return REEL_OK;
-    }
-    if (!entry->id) return fail(REEL_ERROR_HANDLE, "entry \"%s\" is none", entry->name);
-    TRY(reel_handle_status(entry->id));
-    return fail(REEL_ERROR_ARGUMENT, "entry \"%s\" is an object with no state to save",
-                entry->name);
+    return entry->optional && (kinds[entry->kind].object ? !entry->id : !entry->value);
 }
 
 // A second hold would fail too, but blame another thread.
@@ -207,15 +186,14 @@ static reel_status add_values(Snapshot *snapshot, Entry *entry, Map *first) {
 }
 
 reel_status snapshot_open(Snapshot *snapshot, const reel_entry *entries, size_t count) {
-    if (count && !entries) return fail(REEL_ERROR_ARGUMENT, "the list of entries is NULL");
+    TRY(check_list(entries, count, "entries"));
     TRY(open_context(snapshot, REEL_CPU));
     TRY(VECTOR_RESERVE(snapshot->entries, count));
     for (size_t i = 0; i < count; i++) TRY(check_entry(entries, i));
     size_t values = 0;
     for (size_t i = 0; i < count; i++) {
-        reel_entry given = entries[i];
+        const reel_entry given = entries[i];
         if (is_left_out(&given)) continue;
-        if (given.kind == ENTRY_HANDLE) TRY(find_kind(&given));
         TRY(check_not_held(snapshot, &given));
         Entry *entry = &snapshot->entries.items[snapshot->entries.count++];
         TRY(open_entry(&given, entry));

@@ -27,6 +27,7 @@ static reel_status run_forward(const ModuleCall *call) {
     TRY(check_count(type->inputs, call->input_count, "takes", "input"));
     TRY(check_count(type->outputs, call->output_count, "gives", "output"));
 
+    tape_note_worker(call->entered, &call->self->object);
     for (size_t i = 0; i < call->output_count; i++) call->outputs[i] = REEL_NONE;
     if (type->apply)
         call->outputs[0] = type->apply(call, call->inputs[0]);
@@ -49,7 +50,11 @@ static reel_status run_again(Tape *tape, const Work *work, const reel_tensor *in
                              reel_tensor *outputs) {
     ModuleCall call = {tape_handle(tape), (Module *)work->owner, inputs,        work->input_count,
                        outputs,           work->output_count,    work->variant, tape};
-    return run(&call, "recomputed");
+    Use use = {0};
+    use_begin_call(&use, call.self);
+    const reel_status status = run(&call, "recomputed");
+    use_end(&use);
+    return status;
 }
 
 static reel_status run_forgetting(const ModuleCall *call) {
@@ -164,8 +169,7 @@ static char *distant_name(Module *caller, Module *module) {
 
 static reel_status fail_call(const ModuleCall *call, const char *function) {
     const reel_status status = tape_fail(call->entered, function);
-    for (size_t i = 0; call->outputs && i < call->output_count; i++)
-        call->outputs[i] = FAILED(reel_tensor);
+    fill_with_failed(call->outputs, call->output_count);
     return status;
 }
 
@@ -190,10 +194,9 @@ static reel_status name_and_run(ModuleCall *call, const char *function) {
 
 // The inputs are copied because the outputs may overlap them.
 static reel_status copy_inputs_and_run(ModuleCall call, const char *function) {
-    if ((call.input_count && !call.inputs) || (call.output_count && !call.outputs)) {
-        reel_fail(REEL_ERROR_ARGUMENT, "the array of inputs or of outputs is NULL");
+    if (check_list(call.inputs, call.input_count, "inputs") ||
+        check_list(call.outputs, call.output_count, "outputs"))
         return fail_call(&call, function);
-    }
     reel_tensor few[8];
     reel_tensor *copies =
         call.input_count <= REEL_COUNT(few) ? few : ALLOCATE(reel_tensor, call.input_count);

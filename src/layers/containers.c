@@ -68,9 +68,8 @@ reel_status chain_forward(const ModuleCall *call) {
 static reel_module with_children(const char *function, Module *container,
                                  const reel_module *modules, size_t count) {
     reel_status status = container ? REEL_OK : last_failure();
-    if (count && !modules)
-        return module_publish(container, fail(REEL_ERROR_ARGUMENT, "the array of modules is NULL"),
-                              function);
+    if (check_list(modules, count, "modules"))
+        return module_publish(container, last_failure(), function);
     for (size_t i = 0; i < count; i++) {
         char position[24];
         snprintf(position, sizeof position, "%zu", i);

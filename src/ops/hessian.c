@@ -33,23 +33,23 @@ reel_status reel_hessian_product(reel_tape handle, reel_tensor output, const ree
                                  const reel_tensor *vector, size_t count, reel_tensor *product) {
     Tape *tape = tape_enter(handle);
     // The product may take the place of the vector.
-    reel_tensor *parts = tape ? ALLOCATE(reel_tensor, count) : NULL;
+    const bool sound = tape && !check_list(vector, count, "the vector's parts") &&
+                       !check_list(product, count, "the product's parts");
+    reel_tensor *parts = sound ? ALLOCATE(reel_tensor, count) : NULL;
     reel_status status = REEL_OK;
     if (parts) {
         Scope scope = {.operation = __func__};
         tape_begin(tape, &scope);
-        if (count && (!vector || !product))
-            status = fail(REEL_ERROR_ARGUMENT, "the vector or the product is NULL");
-        else if (!tape_is_recording(tape))
+        if (!tape_is_recording(tape))
             status = fail(REEL_ERROR_STATE, "the tape is not recording");
         else
             status = multiply(handle, output, inputs, vector, count, parts);
         status = tape_end(tape, &scope, status, parts, count);
+        for (size_t i = 0; i < count; i++) product[i] = parts[i];
     } else {
         status = tape_fail(tape, __func__);
+        fill_with_failed(product, count);
     }
-    for (size_t i = 0; product && i < count; i++)
-        product[i] = parts ? parts[i] : FAILED(reel_tensor);
     memory_free(parts);
     tape_leave(tape);
     return status;

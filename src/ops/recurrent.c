@@ -303,7 +303,7 @@ static reel_tensor run(reel_tape handle, const char *caller, CellKind kind, bool
         tape_leave(tape);
     } else {
         tape_fail(NULL, caller);
-        for (size_t i = 0; i < count; i++) results[i] = FAILED(reel_tensor);
+        fill_with_failed(results, count);
     }
     if (state) *state = (reel_recurrent_state){results[FINAL_HIDDEN], results[FINAL_CELL]};
     return results[OUTPUT];

@@ -236,11 +236,11 @@ static reel_status split(reel_tape tape, reel_tensor x, int axis, const int64_t 
 
 reel_status reel_split_along(reel_tape handle, reel_tensor x, int axis, const int64_t *sizes,
                              reel_tensor *parts, size_t count) {
-    if (!parts || count > PTRDIFF_MAX / sizeof *parts) count = 0;
     Tape *tape = tape_enter(handle);
-    if (!tape) {
-        const reel_status status = tape_fail(NULL, __func__);
-        for (size_t i = 0; i < count; i++) parts[i] = FAILED(reel_tensor);
+    if (!tape || check_list(parts, count, "parts")) {
+        const reel_status status = tape_fail(tape, __func__);
+        fill_with_failed(parts, count);
+        tape_leave(tape);
         return status;
     }
     Scope scope = {.operation = __func__};

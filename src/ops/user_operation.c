@@ -97,6 +97,7 @@ static reel_status check_operation(const reel_operation *operation, const reel_t
     if (!operation->name || !operation->forward)
         return fail(REEL_ERROR_ARGUMENT, "the operation needs a name and a forward function");
     if (!inputs || !count) return fail(REEL_ERROR_ARGUMENT, "the operation needs an input");
+    TRY(check_list(inputs, count, "inputs"));
     if (operation->settings_bytes > sizeof(Settings))
         return fail(REEL_ERROR_ARGUMENT, "the settings take %zu bytes, and may take %zu",
                     operation->settings_bytes, sizeof(Settings));
@@ -131,8 +132,7 @@ reel_tensor reel_operation_run(reel_tape handle, const reel_operation *operation
                                const reel_tensor *inputs, size_t count, const void *settings) {
     Tape *tape = tape_enter(handle);
     const bool sound = tape && !check_operation(operation, inputs, count, settings);
-    reel_tensor *handles =
-        sound ? ALLOCATE(reel_tensor, count < SIZE_MAX ? count + 1 : count) : NULL;
+    reel_tensor *handles = sound ? ALLOCATE(reel_tensor, count + 1) : NULL;
     reel_tensor output = REEL_NONE;
     if (handles) {
         Rule rule = {.backward = operation->backward, .higher_order = operation->higher_order};

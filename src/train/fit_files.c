@@ -127,9 +127,7 @@ static reel_status check_files(const reel_fit_config *config) {
     if (config->resume && config->curves && !config->log)
         return fail(REEL_ERROR_ARGUMENT,
                     "the curves of a run that resumes need a log to come from");
-    if ((config->entry_count && !config->entries) || config->entry_count > INT32_MAX)
-        return fail(REEL_ERROR_ARGUMENT, "there is no list of %zu entries", config->entry_count);
-    return REEL_OK;
+    return check_list(config->entries, config->entry_count, "entries");
 }
 
 reel_status fit_open_files(Fit *fit) {

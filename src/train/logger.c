@@ -203,7 +203,7 @@ static reel_status want_column(const Table *table, const char *text, bool *wante
 
 static reel_status draw(const Table *table, const char *path, const char *const *columns,
                         size_t count) {
-    if (count && !columns) return fail(REEL_ERROR_ARGUMENT, "the list of columns is NULL");
+    TRY(check_list(columns, count, "columns"));
     bool wanted[MAX_COLUMNS];
     for (size_t i = 0; i < table->columns; i++) wanted[i] = count == 0;
     for (size_t i = 0; i < count; i++) TRY(want_column(table, columns[i], wanted));

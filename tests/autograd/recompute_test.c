@@ -97,6 +97,19 @@ START_TEST(a_change_before_the_backward_pass_is_an_error) {
 }
 END_TEST
 
+START_TEST(so_is_a_layer_that_differs_only_in_its_settings) {
+    const reel_module model = reel_chain(reel_activation_new((reel_activation){REEL_TANH}));
+    ASSERT_OK(reel_module_recompute(model, NULL, true));
+    const reel_tensor x = ones(REEL_SHAPE(3));
+    ASSERT_OK(reel_watch(tape, x));
+    const reel_tensor loss = total(reel_forward(tape, model, x));
+    ASSERT_OK(
+        reel_module_replace(model, "0", reel_activation_new((reel_activation){REEL_SIGMOID})));
+    ASSERT_FAILS(reel_backward(tape, loss), REEL_ERROR_STATE, "rearranged");
+    reel_module_free(model);
+}
+END_TEST
+
 // Unfreezing, and changing statistics that were read, each change the output of the second run.
 START_TEST(a_change_of_statistics_is_an_error) {
     const reel_module model = prepared(block(), 1);
@@ -166,6 +179,7 @@ TESTS {
     tcase_add_loop_test(tests, training_is_the_same_bit_for_bit, 0, 3);
     tcase_add_test(tests, only_the_input_is_kept);
     tcase_add_loop_test(tests, a_change_before_the_backward_pass_is_an_error, 0, 4);
+    tcase_add_test(tests, so_is_a_layer_that_differs_only_in_its_settings);
     tcase_add_loop_test(tests, a_change_of_statistics_is_an_error, 0, 3);
     tcase_add_loop_test(tests, a_change_of_a_buffer_is_an_error, 0, 2);
     tcase_add_loop_test(tests, sequence_layers_take_a_parameter_and_drop_out_alike, 0, 2);

@@ -326,6 +326,36 @@ START_TEST(a_change_is_refused_while_another_thread_runs_the_model) {
 }
 END_TEST
 
+static void *try_a_cast(void *status) {
+    *(reel_status *)status = reel_module_cast((reel_module){live}, REEL_FLOAT64);
+    return NULL;
+}
+
+static reel_status cast_meanwhile(const reel_call *call) {
+    reel_status status = REEL_OK;
+    REQUIRE(!pthread_create(threads, NULL, try_a_cast, &status) && !pthread_join(*threads, NULL));
+    *(int *)call->user += status == REEL_ERROR_STATE;
+    *call->outputs = reel_tanh(call->tape, reel_module_tensor(call->self, "weight"));
+    return REEL_OK;
+}
+
+START_TEST(and_while_it_recomputes_the_model) {
+    int refusals = 0;
+    const reel_module model =
+        reel_module_new("Busy", &(reel_module_config){cast_meanwhile, &refusals});
+    reel_module_add_parameter(model, "weight", REEL_SCALAR, NULL);
+    ASSERT_OK(reel_module_init(model, 1));
+    ASSERT_OK(reel_module_recompute(model, NULL, true));
+    live = model.id;
+    const reel_tape tape = new_tape(REEL_TRAIN);
+    ASSERT_OK(reel_backward(tape, reel_forward(tape, model, request)));
+    ck_assert_int_eq(refusals, 2);
+    live = 0;
+    reel_tape_free(tape);
+    reel_module_free(model);
+}
+END_TEST
+
 static _Atomic int requested;
 
 // One request for each that is asked for, so that changes find gaps between them.
@@ -448,6 +478,7 @@ TESTS {
     tcase_add_test(tests, a_model_may_be_freed_under_a_call);
     tcase_add_test(tests, a_share_that_races_with_the_free_is_whole_or_fails);
     tcase_add_test(tests, a_change_is_refused_while_another_thread_runs_the_model);
+    tcase_add_test(tests, and_while_it_recomputes_the_model);
     tcase_add_test(tests, no_call_sees_half_a_change);
     tcase_add_test(tests, a_second_thread_on_one_tape_is_refused);
     tcase_add_test(tests, any_handle_may_be_freed_under_a_training_loop);

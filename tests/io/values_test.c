@@ -209,7 +209,7 @@ START_TEST(an_optional_entry_with_nothing_behind_it_is_left_out) {
     int64_t step = 7;
     const reel_entry entries[] = {
         reel_optional_entry(reel_schedule_entry("schedule", (reel_schedule){0})),
-        reel_optional_entry(reel_handle_entry("average", 0)),
+        reel_optional_entry(reel_average_entry("average", (reel_average){0})),
         reel_optional_entry(reel_real_entry("best", NULL)),
         reel_optional_entry(reel_int_entry("step", &step))};
     ASSERT_OK(reel_checkpoint_save("all.h5", entries, REEL_COUNT(entries)));
@@ -223,19 +223,14 @@ START_TEST(an_optional_entry_with_nothing_behind_it_is_left_out) {
 }
 END_TEST
 
-START_TEST(a_handle_entry_is_the_entry_of_its_kind) {
+START_TEST(an_entry_has_a_live_object_of_its_kind_to_itself) {
     const reel_tape tape = reel_tape_new(REEL_TRAIN, NULL);
-    const reel_entry entries[] = {reel_handle_entry("tape", tape.id),
-                                  reel_tape_entry("twice", tape)};
-    ASSERT_OK(reel_checkpoint_save("any.h5", entries, 1));
-    ASSERT_OK(save_one(reel_tape_entry("tape", tape)));
-    ck_assert(files_are_equal("any.h5", "run.h5"));
+    const reel_entry entries[] = {reel_tape_entry("tape", tape), reel_tape_entry("twice", tape)};
     ASSERT_FAILS(reel_checkpoint_save("any.h5", entries, 2), REEL_ERROR_ARGUMENT, "the same tape");
+    ASSERT_FAILS(save_one(reel_average_entry("x", (reel_average){tape.id})), REEL_ERROR_HANDLE,
+                 "wrong kind");
     reel_tape_free(tape);
-    ASSERT_FAILS(save_one(entries[0]), REEL_ERROR_HANDLE, "");
-    const reel_archive archive = reel_archive_open("run.h5", NULL);
-    ASSERT_FAILS(save_one(reel_handle_entry("x", archive.id)), REEL_ERROR_ARGUMENT, "no state");
-    reel_archive_free(archive);
+    ASSERT_FAILS(save_one(entries[0]), REEL_ERROR_HANDLE, "freed");
 }
 END_TEST
 
@@ -251,5 +246,5 @@ TESTS {
     tcase_add_test(tests, names_that_could_not_be_read_back_are_not_written);
     tcase_add_test(tests, bad_entries_are_refused_by_both_calls);
     tcase_add_test(tests, an_optional_entry_with_nothing_behind_it_is_left_out);
-    tcase_add_test(tests, a_handle_entry_is_the_entry_of_its_kind);
+    tcase_add_test(tests, an_entry_has_a_live_object_of_its_kind_to_itself);
 }

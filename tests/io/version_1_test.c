@@ -155,10 +155,10 @@ typedef struct {
     size_t count;
 } All;
 
-static void add_entry(All *all, const char *name, int number, uint64_t id) {
-    snprintf(all->names[all->count], sizeof all->names[0], "%s%d", name, number);
-    all->entries[all->count] = reel_handle_entry(all->names[all->count], id);
-    all->count++;
+static void add_entry(All *all, int number, reel_entry entry) {
+    snprintf(all->names[all->count], sizeof all->names[0], "%s%d", entry.name, number);
+    entry.name = all->names[all->count];
+    all->entries[all->count++] = entry;
 }
 
 // Two layers in float64 with one weight, and values that no random numbers decide.
@@ -177,15 +177,16 @@ static reel_module tied_model(double sign) {
 // The file is from a seed of 1.
 static void all_start(All *all, uint64_t seed) {
     *all = (All){.model = tied_model(seed ? 1 : -1)};
-    add_entry(all, "model", 0, all->model.id);
+    add_entry(all, 0, reel_module_entry("model", all->model));
     for (int i = 0; i < OPTIMIZERS; i++) all->optimizers[i] = optimizer_of(i, all->model);
     ASSERT_OK(reel_optimizer_set_group_rate(all->optimizers[2], "0.bias", 0.05));
     ASSERT_OK(reel_optimizer_set_group_decay(all->optimizers[2], "1.bias", 0.2));
     ASSERT_OK(reel_muon_use_adamw(all->optimizers[OPTIMIZERS - 1], "1.bias"));
-    for (int i = 0; i < OPTIMIZERS; i++) add_entry(all, "optimizer", i, all->optimizers[i].id);
+    for (int i = 0; i < OPTIMIZERS; i++)
+        add_entry(all, i, reel_optimizer_entry("optimizer", all->optimizers[i]));
     for (int i = 0; i < SCHEDULES; i++) {
         all->schedules[i] = schedule_of(i, all->optimizers[i]);
-        add_entry(all, "schedule", i, all->schedules[i].id);
+        add_entry(all, i, reel_schedule_entry("schedule", all->schedules[i]));
     }
     all->average = reel_average_new(all->model, 0.75, &(reel_average_config){.warmup = true});
     all->tape = reel_tape_new(REEL_TRAIN, &(reel_tape_config){.seed = -seed});
@@ -194,15 +195,15 @@ static void all_start(All *all, uint64_t seed) {
     all->streams =
         reel_loader_new(counting, 2, &(reel_loader_config){.seed = seed, .streams = true});
     reel_dataset_free(counting);
-    add_entry(all, "average", 0, all->average.id);
-    add_entry(all, "tape", 0, all->tape.id);
-    add_entry(all, "tape", 1, all->scaled.id);
-    add_entry(all, "loader", 0, all->streams.id);
+    add_entry(all, 0, reel_average_entry("average", all->average));
+    add_entry(all, 0, reel_tape_entry("tape", all->tape));
+    add_entry(all, 1, reel_tape_entry("tape", all->scaled));
+    add_entry(all, 0, reel_loader_entry("loader", all->streams));
     for (int i = 0; i < DTYPES; i++) {
         const reel_tensor given =
             TYPED(all->scaled, (reel_dtype)i, REEL_SHAPE(2, 2), 0, 1, 3, seed ? 200 : 0);
         all->tensors[i] = reel_keep(reel_to(all->scaled, given, REEL_CPU));
-        add_entry(all, "tensor", i, all->tensors[i].id);
+        add_entry(all, i, reel_tensor_entry("tensor", all->tensors[i]));
     }
     ASSERT_OK(reel_tape_reset(all->scaled));
 }

@@ -278,7 +278,7 @@ START_TEST(mistakes_are_found_before_training) {
                  {{.checkpoint = "a", .best = "a"}, "both a"},
                  {{.curves = "nowhere/a.svg", .log = "log.csv"}, "nowhere/a.svg: cannot write"},
                  {{.best = "."}, "not a regular file"},
-                 {{.entry_count = 1}, "no list"},
+                 {{.entry_count = 1}, "array of entries is NULL"},
                  {{.resume = true, .checkpoint = "a", .curves = "b"}, "need a log"},
                  {{.resume = true, .checkpoint = "other.h5", .log = "log.csv"}, "other.h5"}};
     for (size_t i = 0; i < REEL_COUNT(cases); i++) {

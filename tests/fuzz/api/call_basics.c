@@ -103,7 +103,7 @@ FUZZ(reel_write) {
     const reel_tensor x = any_tensor();
     size_t bytes;
     uint8_t *data = room_for(shape_of(x), dtype_of(x), &bytes);
-    const unsigned byte = choose();
+    const unsigned byte = choose() % 0x7f; // never the NaN that stands for unwritten memory
     for (size_t i = 0; data && i < bytes; i++) data[i] = (uint8_t)byte;
     KEEP(reel_write(x, data, bytes));
 }

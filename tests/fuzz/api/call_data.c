@@ -89,7 +89,7 @@ FUZZ(reel_dataset_subset) {
     const size_t count = (size_t)(3 + one_of(9)) % 9;
     int64_t *indices = scratch(count * sizeof *indices);
     for (size_t i = 0; i < count; i++) indices[i] = an_index(reel_dataset_size(dataset));
-    KEEP(reel_dataset_subset(dataset, OR_NULL(indices), count));
+    KEEP(reel_dataset_subset(dataset, OR_NULL(indices), counted(count)));
 }
 
 FUZZ(reel_dataset_split) {

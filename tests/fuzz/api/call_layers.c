@@ -36,7 +36,7 @@ static Children some_children(void) {
     const size_t count = is_wild() ? (size_t)one_of(20) : (size_t[]){2, 1, 3, 4}[one_of(4)];
     reel_module *modules = scratch(count * sizeof *modules);
     for (size_t i = count; i--;) modules[i] = a_child();
-    return (Children){OR_NULL(modules), count, *known(count ? modules[0].id : 0)};
+    return (Children){OR_NULL(modules), counted(count), *known(count ? modules[0].id : 0)};
 }
 
 static void keep_container(reel_module container, Known first) {

@@ -146,10 +146,11 @@ FUZZ(reel_forward) {
     KEEP(reel_forward(tape, module, input_for(module, 0)));
 }
 
-const reel_tensor *inputs_for(reel_module module, size_t *count) {
+reel_tensor *inputs_for(reel_module module, size_t *count) {
     *count = is_wild() ? (size_t)one_of(20) : 1 + (size_t)(one_of(8) / 2);
     reel_tensor *inputs = scratch(*count * sizeof *inputs);
     for (size_t i = 0; i < *count; i++) inputs[i] = input_for(module, i);
+    *count = counted(*count);
     return OR_NULL(inputs);
 }
 
@@ -157,10 +158,13 @@ FUZZ(reel_module_call) {
     const reel_tape tape = a_tape();
     const reel_module module = a_module();
     size_t input_count;
-    const reel_tensor *inputs = inputs_for(module, &input_count);
+    reel_tensor *inputs = inputs_for(module, &input_count);
     const size_t output_count = is_wild() ? (size_t)one_of(20) : 1 + (size_t)(one_of(6) / 2);
-    reel_tensor *outputs = scratch(output_count * sizeof *outputs);
-    KEEP(reel_module_call(tape, module, inputs, input_count, OR_NULL(outputs), output_count));
+    reel_tensor *outputs = inputs && input_count == output_count && a_flag()
+                               ? inputs
+                               : scratch(output_count * sizeof *outputs);
+    KEEP(reel_module_call(tape, module, inputs, input_count, OR_NULL(outputs),
+                          counted(output_count)));
     for (size_t i = 0; i < output_count; i++) inspect(outputs[i]);
 }
 

@@ -29,19 +29,17 @@ static reel_entry an_entry(int kind) {
     case 7: return reel_int_entry(an_entry_name("int"), OR_NULL(scratch(sizeof(int64_t))));
     case 8: return reel_real_entry(an_entry_name("real"), OR_NULL(scratch(sizeof(double))));
     case 9: return text_entry();
-    case 10: return reel_optional_entry(an_entry(one_of(10)));
-    default:
-        return reel_handle_entry(an_entry_name("handle"),
-                                 a_flag() ? a_dataset().id : an_average().id);
+    default: return reel_optional_entry(an_entry(one_of(10)));
     }
 }
 
 const reel_entry *some_entries(size_t *count) {
     *count = is_wild() ? 0 : 1 + (size_t)one_of(4);
     reel_entry *entries = scratch(*count * sizeof *entries);
-    const int first = one_of(12);
+    const int first = one_of(11);
     for (size_t i = 0; i < *count; i++)
-        entries[i] = is_wild() ? (reel_entry){0} : an_entry((first + (int)i) % 12);
+        entries[i] = is_wild() ? (reel_entry){0} : an_entry((first + (int)i) % 11);
+    *count = counted(*count);
     return OR_NULL(entries);
 }
 
@@ -62,7 +60,6 @@ ENTRY(reel_int_entry, 7)
 ENTRY(reel_real_entry, 8)
 ENTRY(reel_text_entry, 9)
 ENTRY(reel_optional_entry, 10)
-ENTRY(reel_handle_entry, 11)
 
 FUZZ(reel_checkpoint_save) {
     size_t count;
@@ -131,7 +128,8 @@ FUZZ(reel_archive_save) {
     const size_t count = (size_t)(2 + one_of(4)) % 4;
     reel_tensor *tensors = scratch(count * sizeof *tensors);
     for (size_t i = 0; i < count; i++) tensors[i] = any_tensor();
-    KEEP(reel_archive_save(a_weights_path(), OR_NULL(some_texts(count)), OR_NULL(tensors), count));
+    KEEP(reel_archive_save(a_weights_path(), OR_NULL(some_texts(count)), OR_NULL(tensors),
+                           counted(count)));
 }
 
 static uint64_t make_archive(void) {
@@ -172,7 +170,7 @@ FUZZ(reel_onnx_export) {
     const reel_tensor *inputs = inputs_for(module, &count);
     reel_onnx_export_config config = {.outputs = as_int32(an_amount()),
                                       .batch = (reel_onnx_batch)an_enum(3)};
-    if (rarely()) config.input_names = some_texts(count);
+    if (rarely() && count < 32) config.input_names = some_texts(count);
     if (rarely() && config.outputs > 0 && config.outputs < 16)
         config.output_names = some_texts((size_t)config.outputs);
     KEEP(reel_onnx_export(a_path("a.onnx"), module, inputs, count, CONFIG(config)));
@@ -182,9 +180,9 @@ FUZZ(reel_export_c) {
     const reel_module module = a_module();
     size_t count;
     const reel_tensor *inputs = inputs_for(module, &count);
-    reel_tensor *samples = scratch(count * sizeof *samples);
     reel_export_config config = {a_text(NULL), .outputs = as_int32(an_amount()), .int8 = a_flag()};
-    if (config.int8) {
+    if (config.int8 && count < 32) {
+        reel_tensor *samples = scratch(count * sizeof *samples);
         for (size_t i = 0; i < count; i++) samples[i] = input_for(module, i);
         config.samples = OR_NULL(samples);
     }

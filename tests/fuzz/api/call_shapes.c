@@ -90,7 +90,7 @@ static void join(reel_tensor function(reel_tape, const reel_tensor *, size_t, in
         const int64_t size = function == reel_concat ? a_size(s.size) : s.size;
         parts[i] = i ? operand_for(s.x, with_size(s.shape, s.axis, size)) : s.x;
     }
-    KEEP(function(s.tape, OR_NULL(parts), count, s.axis));
+    KEEP(function(s.tape, OR_NULL(parts), counted(count), s.axis));
 }
 
 LIKE(join, reel_concat)
@@ -102,7 +102,8 @@ FUZZ(reel_split_along) {
     reel_tensor *parts = scratch(count * sizeof *parts);
     int64_t *sizes = scratch(count * sizeof *sizes), left = s.size;
     for (size_t i = 0; i < count; i++) left -= sizes[i] = i + 1 < count ? an_amount() : left;
-    KEEP(reel_split_along(s.tape, s.x, s.axis, a_flag() ? NULL : sizes, OR_NULL(parts), count));
+    KEEP(reel_split_along(s.tape, s.x, s.axis, a_flag() ? NULL : sizes, OR_NULL(parts),
+                          counted(count)));
     for (size_t i = 0; i < count; i++) inspect(parts[i]);
 }
 

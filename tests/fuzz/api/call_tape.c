@@ -101,6 +101,7 @@ static Problem a_problem(void) {
         const uint64_t earlier = recent(KIND_TENSOR, (unsigned)one_of(4) + 1, NULL, NULL);
         problem.inputs[i] = is_wild() ? any_tensor() : (reel_tensor){earlier};
     }
+    if (rarely()) problem.results = problem.inputs;
     return problem;
 }
 
@@ -124,7 +125,7 @@ FUZZ(reel_grad) {
 
 FUZZ(reel_grads) {
     const Problem problem = a_problem();
-    KEEP(reel_grads(problem.tape, problem.loss, OR_NULL(problem.inputs), problem.count,
+    KEEP(reel_grads(problem.tape, problem.loss, OR_NULL(problem.inputs), counted(problem.count),
                     OR_NULL(problem.results), a_grad_config(problem.loss)));
     inspect_all(problem.results, problem.count);
 }
@@ -134,7 +135,7 @@ FUZZ(reel_hessian_product) {
     reel_tensor *vector = scratch(problem.count * sizeof *vector);
     for (size_t i = 0; i < problem.count; i++) vector[i] = twin_of(problem.inputs[i]);
     KEEP(reel_hessian_product(problem.tape, problem.loss, OR_NULL(problem.inputs), OR_NULL(vector),
-                              problem.count, OR_NULL(problem.results)));
+                              counted(problem.count), OR_NULL(problem.results)));
     inspect_all(problem.results, problem.count);
 }
 
@@ -178,7 +179,8 @@ FUZZ(reel_operation_run) {
     reel_operation operation = {a_text("mine"), OR_NULL(forward_rule), OR_NULL(backward_rule),
                                 (size_t)just(8 * one_of(33)), a_flag()};
     const void *settings = scratch(operation.settings_bytes > 1024 ? 0 : operation.settings_bytes);
-    KEEP(reel_operation_run(tape, CONFIG(operation), OR_NULL(inputs), count, OR_NULL(settings)));
+    KEEP(reel_operation_run(tape, CONFIG(operation), OR_NULL(inputs), counted(count),
+                            OR_NULL(settings)));
 }
 
 static reel_tensor checked_function(reel_tape tape, const reel_tensor *inputs, void *user) {
@@ -196,7 +198,7 @@ FUZZ(reel_check_gradients) {
     for (size_t i = 0; i < count; i++) {
         if (element_count(shape_of(inputs[i])) > 64) return; // it runs twice for each
     }
-    KEEP(reel_check_gradients(OR_NULL(checked_function), NULL, OR_NULL(inputs), count,
+    KEEP(reel_check_gradients(OR_NULL(checked_function), NULL, OR_NULL(inputs), counted(count),
                               CONFIG(config)));
 }
 
@@ -209,6 +211,7 @@ typedef struct {
 static reel_status step_function(reel_tape tape, const reel_tensor *inputs, reel_tensor *outputs,
                                  void *user) {
     const Ports *ports = user;
+    maybe_interrupt();
     const reel_tensor y = ports->inputs ? reel_dropout(tape, NULL, inputs[0], 0.5) : REEL_NONE;
     for (size_t i = 0; i < ports->outputs; i++) outputs[i] = an_answer(y);
     if (a_flag()) {
@@ -254,6 +257,7 @@ FUZZ(reel_step_run) {
     const reel_tensor *inputs = some_twins(input_count);
     if (!rarely()) reel_tape_reset(tape);
     reel_tensor *outputs = scratch(output_count * sizeof *outputs);
-    KEEP(reel_step_run(step, tape, OR_NULL(inputs), input_count, OR_NULL(outputs), output_count));
+    KEEP(reel_step_run(step, tape, OR_NULL(inputs), counted(input_count), OR_NULL(outputs),
+                       counted(output_count)));
     inspect_all(outputs, output_count);
 }

@@ -61,7 +61,8 @@ static reel_logger a_logger(void) {
 FUZZ(reel_logger_new) {
     const size_t count = (size_t)(2 + one_of(5)) % 5;
     reel_logger_config config = {a_factor(0), a_flag()};
-    KEEP(reel_logger_new(a_path("log.csv"), OR_NULL(some_texts(count)), count, CONFIG(config)))
+    KEEP(reel_logger_new(a_path("log.csv"), OR_NULL(some_texts(count)), counted(count),
+                         CONFIG(config)))
         ->size = (int64_t)count;
 }
 
@@ -71,14 +72,14 @@ FUZZ(reel_logger_add) {
     double *values = scratch(count * sizeof *values);
     for (int rows = 1 + one_of(3); rows; rows--) {
         for (size_t i = 0; i < count; i++) values[i] = a_factor(1);
-        KEEP(reel_logger_add(logger, OR_NULL(values), count));
+        KEEP(reel_logger_add(logger, OR_NULL(values), counted(count)));
     }
 }
 
 FUZZ(reel_logger_write_svg) {
     const size_t count = (size_t)one_of(3);
     KEEP(reel_logger_write_svg(a_logger(), a_path("a.svg"), OR_NULL(some_texts(count + 1) + 1),
-                               count));
+                               counted(count)));
 }
 
 CALL(reel_logger_free, TO_FREE(a_logger()))

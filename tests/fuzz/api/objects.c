@@ -125,7 +125,7 @@ Known *keep_module(reel_module module) {
     return keep_handle(KIND_MODULE, module.id);
 }
 
-// Reading every element shows a view that runs past its storage.
+// Reading every element shows a view that runs past its storage, or a kernel that left a gap.
 static Known *read_back(Known *record) {
     const reel_tensor tensor = {record->id};
     if (!is_usable(tensor.id, KIND_TENSOR)) return record;
@@ -134,8 +134,13 @@ static Known *read_back(Known *record) {
     record->aside = count > MAX_ELEMENTS;
     if (record->aside || is_interrupting()) return record; // a step may not read
     const size_t bytes = (size_t)count * reel_dtype_size(reel_tensor_dtype(tensor));
-    const reel_status status = reel_read(tensor, scratch(bytes), bytes);
+    void *data = scratch(bytes);
+    const reel_status status = reel_read(tensor, data, bytes);
     FUZZ_REQUIRE(status != REEL_ERROR_SHAPE && status != REEL_ERROR_HANDLE);
+    // Under a sanitizer new memory is all ones, a NaN that arithmetic passes on and never makes.
+    const uint32_t *words = data, unwritten = UINT32_MAX;
+    for (int64_t i = 0; reel_tensor_dtype(tensor) == REEL_FLOAT32 && i < count; i++)
+        FUZZ_REQUIRE(words[i] != unwritten);
     return record;
 }
 

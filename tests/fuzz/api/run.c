@@ -11,6 +11,7 @@ typedef struct {
     const Line *line;
     size_t chosen;
     bool doomed, pardoned;
+    bool called_back; // so what is drawn now is no argument of the call
 } Frame;
 
 static Program program;
@@ -28,7 +29,7 @@ unsigned choose(void) {
 }
 
 void doom_call(void) {
-    frames[depth - 1].doomed = true;
+    frames[depth - 1].doomed |= !frames[depth - 1].called_back;
 }
 
 void pardon_call(void) {
@@ -61,7 +62,7 @@ bool is_interrupting(void) {
 
 void maybe_interrupt(void) {
     if (!can_choose()) return;
-    pardon_call(); // what the callback draws is no argument of the call
+    frames[depth - 1].called_back = true;
     const unsigned choice = choose();
     for (unsigned lines = choice < 192 ? 0 : 1 + choice % 3; lines; lines--) {
         if (depth < DEEPEST && next_line < program.count) run_next_line();

@@ -22,7 +22,7 @@ reel_tensor optional_operand(reel_tensor like, reel_shape shape);
 
 // A module's input. Those after the first may be none.
 reel_tensor input_for(reel_module module, size_t index);
-const reel_tensor *inputs_for(reel_module module, size_t *count);
+reel_tensor *inputs_for(reel_module module, size_t *count);
 
 // A scalar that depends on a recent result.
 reel_tensor a_loss(reel_tape tape);

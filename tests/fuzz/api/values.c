@@ -69,6 +69,11 @@ int32_t as_int32(int64_t value) {
     return value < INT32_MIN ? INT32_MIN : value > INT32_MAX ? INT32_MAX : (int32_t)value;
 }
 
+size_t counted(size_t count) {
+    const unsigned choice = choose();
+    return choice < 248 ? count : choice % 2 ? SIZE_MAX : (size_t)INT64_MIN + 1;
+}
+
 int an_axis(reel_shape shape) {
     const int64_t axis = an_index(2 * rank_of(shape));
     return as_int32(axis >= rank_of(shape) ? axis - 2 * rank_of(shape) : axis);

@@ -19,6 +19,7 @@ int64_t an_amount(void);         // usually 0, and up to 3
 int64_t an_index(int64_t count); // from 0 to count - 1
 int64_t just(int64_t right);     // unless wild
 int32_t as_int32(int64_t value); // clamped
+size_t counted(size_t count);    // for an array of that length; or a negative number
 int an_axis(reel_shape shape);
 int an_enum(int count);
 uint64_t a_seed(void);
