@@ -6,6 +6,7 @@
 #include "core/state.h"
 #include "deploy/translate/translate.h"
 #include "layers/call.h"
+#include "layers/in_use.h"
 #include "tensor/transfer.h"
 
 typedef struct {
@@ -210,10 +211,11 @@ static reel_status trace_module(const char *function, Module *module, const reel
 reel_status graph_trace(const char *function, reel_module module, const reel_tensor *inputs,
                         size_t input_count, size_t output_count, Graph *graph) {
     *graph = (Graph){0};
-    Module *held = module_acquire(module);
+    Use use;
+    Module *held = module_enter(&use, module);
     const reel_status status =
         held ? trace_module(function, held, inputs, input_count, output_count, graph)
              : last_failure();
     if (status) graph_free(graph);
-    return module_finish(held, status, function);
+    return module_leave(&use, status, function);
 }

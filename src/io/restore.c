@@ -1,7 +1,6 @@
 // The end of a load: the values go to their devices, and only then into place, by copies that need
 // no memory.
 #include "io/snapshot.h"
-#include "layers/in_use.h"
 #include "tensor/transfer.h"
 
 #include <string.h>

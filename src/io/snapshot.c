@@ -150,6 +150,7 @@ static reel_status open_entry(const reel_entry *given, Entry *entry) {
     const ObjectKind kind = kinds[given->kind].object;
     *entry = (Entry){given->name, kinds[given->kind].name, .is_group = kind && kind != KIND_TENSOR};
     if (kind) TRY(hold_object(given, entry));
+    if (kind == KIND_MODULE) use_begin_call(&entry->use, (Module *)entry->object);
     if (entry->is_group) return state_list(entry->object, &entry->state);
     const StateItem item = {.type = kinds[given->kind].type,
                             .tensor = (Tensor *)entry->object,
@@ -227,6 +228,7 @@ void snapshot_close(Snapshot *snapshot) {
     for (size_t i = 0; i < snapshot->entries.count; i++) {
         Entry *entry = &snapshot->entries.items[i];
         state_list_free(&entry->state);
+        use_end(&entry->use);
         let_go(entry->object);
     }
     memory_free(snapshot->values.items);

@@ -5,6 +5,7 @@
 
 #include "core/state.h"
 #include "io/item.h"
+#include "layers/in_use.h"
 #include "tensor/tensor.h"
 
 #include <reel/checkpoint.h>
@@ -13,6 +14,7 @@ typedef struct {
     const char *name, *kind;
     bool is_group;  // an object's state; otherwise one value
     Object *object; // NULL for a number or text
+    Use use;        // of a module
     StateList state;
     size_t first_value; // state.items.count of them follow
 } Entry;
@@ -31,7 +33,7 @@ typedef struct {
 } Snapshot;
 
 // Fills in a zeroed snapshot, which the caller then closes, on failure too. Until then no other
-// thread can use its optimisers, schedules, tapes and loaders.
+// thread can use its optimisers, schedules, tapes and loaders, or change its modules.
 reel_status snapshot_open(Snapshot *snapshot, const reel_entry *entries, size_t count);
 void snapshot_close(Snapshot *snapshot);
 

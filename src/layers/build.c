@@ -70,32 +70,36 @@ reel_status module_declare(Module *module, const char *name, reel_role role,
     return append_array(module, name, role, &array, initialiser);
 }
 
-// Ends a call that adds to a module, which may be NULL after a failure.
-static reel_status end_adding(Module *module, reel_status status, const char *function,
+// Ends a call that adds to a module, or that failed to enter it.
+static reel_status end_adding(Use *use, reel_status status, const char *function,
                               const char *name) {
+    Module *module = use->running;
     if (status) {
         error_locate("%s(\"%s\")", function, name ? name : "");
         if (module && !module->settled) module->failure = error_id();
     }
+    use_end(use);
     object_release(module);
     return status;
 }
 
 reel_status reel_module_add_child(reel_module handle, const char *name, reel_module child) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     const reel_status status = module_adopt(module, module ? REEL_OK : last_failure(), name, child);
-    return end_adding(module, status, __func__, name);
+    return end_adding(&use, status, __func__, name);
 }
 
 static reel_status add_declared(const char *function, reel_module handle, const char *name,
                                 reel_role role, const reel_shape *shape,
                                 const reel_tensor_config *config) {
     static const reel_tensor_config zeros;
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     const reel_status status = module ? module_declare(module, name, role, shape,
                                                        layout_row_major(), config ? config : &zeros)
                                       : last_failure();
-    return end_adding(module, status, function, name);
+    return end_adding(&use, status, function, name);
 }
 
 reel_status reel_module_add_parameter(reel_module module, const char *name, reel_shape shape,
@@ -122,12 +126,13 @@ static reel_status add_copy(Module *module, const char *name, reel_role role, co
 
 reel_status reel_module_add_value(reel_module handle, const char *name, reel_role role,
                                   reel_tensor value) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     Tensor *tensor = module ? tensor_acquire(value, "the value") : NULL;
     const reel_status status =
         tensor ? add_copy(module, name, role, &tensor->array) : last_failure();
     object_release(tensor);
-    return end_adding(module, status, __func__, name);
+    return end_adding(&use, status, __func__, name);
 }
 
 reel_module reel_named(const char *name, reel_module handle) {
@@ -169,10 +174,11 @@ static reel_status replace(Module *root, const char *path, reel_module handle) {
 }
 
 reel_status reel_module_replace(reel_module handle, const char *path, reel_module child) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     const reel_status status = module ? replace(module, path, child) : last_failure();
     module_discard(child);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }
 
 static reel_status tie(Module *root, const char *path, Tensor *parameter) {
@@ -199,9 +205,10 @@ static reel_status tie(Module *root, const char *path, Tensor *parameter) {
 }
 
 reel_status reel_module_tie(reel_module handle, const char *path, reel_tensor parameter) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     Tensor *tensor = module ? tensor_acquire(parameter, "the parameter") : NULL;
     const reel_status status = tensor ? tie(module, path, tensor) : last_failure();
     object_release(tensor);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }

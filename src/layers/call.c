@@ -214,9 +214,8 @@ reel_status call_module(const char *function, Observer *observer, reel_tape tape
     ModuleCall call = {
         tape, NULL, inputs, input_count, outputs, output_count, .observer = observer};
     call.entered = tape_enter(tape);
-    if (call.entered) call.self = module_acquire(module);
     Use use = {0};
-    if (call.self) use_begin_call(&use, call.self);
+    if (call.entered) call.self = module_enter(&use, module);
     const reel_status status =
         call.self ? copy_inputs_and_run(call, function) : fail_call(&call, function);
     use_end(&use);

@@ -55,20 +55,22 @@ static reel_status convert(Module *module, reel_device device, reel_dtype dtype)
 }
 
 reel_status reel_module_to(reel_module handle, reel_device device) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     reel_status status = module ? reel_device_status(device) : last_failure();
     if (!status) status = convert(module, device, REEL_DTYPE_INVALID);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }
 
 reel_status reel_module_cast(reel_module handle, reel_dtype dtype) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     reel_status status = module ? check_dtype(dtype) : last_failure();
     if (!status && !dtype_is_float(dtype))
         status = fail(REEL_ERROR_DTYPE, "parameters must stay floating, and %s is not",
                       reel_dtype_name(dtype));
     if (!status) status = convert(module, REEL_DEVICE_INVALID, dtype);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }
 
 // The modules and tensors cloned so far, so that what is shared is cloned once.
@@ -129,13 +131,15 @@ static Module *clone_module(Clones *clones, const Module *original) {
 }
 
 reel_module reel_module_clone(reel_module handle) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     Clones clones = {0};
     Module *copy = module && !tree_walk(module, NULL, NULL) ? clone_module(&clones, module) : NULL;
     if (copy) object_retain(copy);
     for (size_t i = 0; i < clones.copies.count; i++) object_release(clones.copies.items[i]);
     memory_free(clones.copies.items);
     map_free(&clones.places);
+    use_end(&use);
     object_release(module);
     return module_publish(copy, REEL_OK, __func__);
 }

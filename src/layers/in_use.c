@@ -32,7 +32,7 @@ static reel_status check_not_running(Target target) {
     for (const Use *use = uses; use; use = use->next) {
         if (use->running && !pthread_equal(use->thread, pthread_self()) &&
             reaches(use->running, target))
-            return fail(REEL_ERROR_STATE, "another thread is running this model: change a "
+            return fail(REEL_ERROR_STATE, "another thread is using this model: change a "
                                           "reel_module_clone of it, and swap that in");
     }
     return REEL_OK;
@@ -82,6 +82,18 @@ void use_end(Use *use) {
         pthread_mutex_unlock(&lock);
     }
     map_free(&use->tensors);
+}
+
+Module *module_enter(Use *use, reel_module handle) {
+    *use = (Use){0};
+    Module *module = module_acquire(handle);
+    if (module) use_begin_call(use, module);
+    return module;
+}
+
+reel_status module_leave(Use *use, reel_status status, const char *function) {
+    use_end(use);
+    return module_finish(use->running, status, function);
 }
 
 // A module that is still being constructed has no claim, and no other thread can know of it.

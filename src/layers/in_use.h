@@ -1,6 +1,7 @@
-// Keeps a change to a model apart from the calls that other threads are making to it. The change is
-// refused if such a call is running, and a call that comes during the change waits for its end. A
-// callback may still change the model that its own thread is running.
+// Keeps a change to a model apart from the calls that other threads are making with it: to run,
+// save, clone, inspect or change it. The change is refused during such a call, and a call that
+// comes during the change waits for its end. A callback may still change what its own thread is
+// using.
 #ifndef LAYERS_IN_USE_H
 #define LAYERS_IN_USE_H
 
@@ -19,6 +20,10 @@ typedef struct Use {
 } Use;
 
 void use_begin_call(Use *use, Module *module);
+
+// module_acquire() and module_finish(), with a call between them. The use needs no zeroing.
+Module *module_enter(Use *use, reel_module handle);
+reel_status module_leave(Use *use, reel_status status, const char *function);
 
 // Name each tensor whose array or elements will change, and then begin. No callback may run before
 // the end.

@@ -221,15 +221,16 @@ static reel_status run_plan(Plan plan, Module *module) {
 }
 
 reel_status reel_module_init(reel_module handle, uint64_t seed) {
-    Module *module = module_acquire(handle);
-    return module_finish(module, module ? run_plan((Plan){seed}, module) : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? run_plan((Plan){seed}, module) : last_failure(), __func__);
 }
 
 reel_status reel_module_init_missing(reel_module handle, uint64_t seed) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     const Plan plan = {seed, .only_missing = true};
-    return module_finish(module, module ? run_plan(plan, module) : last_failure(), __func__);
+    return module_leave(&use, module ? run_plan(plan, module) : last_failure(), __func__);
 }
 
 reel_status module_init_matching(Module *module, const char *pattern, uint64_t seed) {
@@ -241,7 +242,8 @@ reel_status module_init_matching(Module *module, const char *pattern, uint64_t s
 }
 
 reel_status reel_module_init_matching(reel_module handle, const char *pattern, uint64_t seed) {
-    Module *module = module_acquire(handle);
-    return module_finish(
-        module, module ? module_init_matching(module, pattern, seed) : last_failure(), __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? module_init_matching(module, pattern, seed) : last_failure(),
+                        __func__);
 }

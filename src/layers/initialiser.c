@@ -1,6 +1,7 @@
 #include "layers/initialiser.h"
 
 #include "core/random.h"
+#include "layers/in_use.h"
 #include "layers/tree.h"
 #include "ops/activation.h"
 
@@ -119,11 +120,11 @@ reel_status module_set_init(Module *module, const char *pattern, const reel_tens
 reel_status reel_module_set_init(reel_module handle, const char *pattern,
                                  const reel_tensor_config *config) {
     static const reel_tensor_config zeros;
-    Module *module = module_acquire(handle);
-    return module_finish(module,
-                         module ? module_set_init(module, pattern, config ? config : &zeros)
-                                : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(
+        &use, module ? module_set_init(module, pattern, config ? config : &zeros) : last_failure(),
+        __func__);
 }
 
 // ---- Independent elements

@@ -1,15 +1,17 @@
 // Looking inside a module, and freezing its parameters.
 #include "core/state.h"
+#include "layers/in_use.h"
 #include "layers/tree.h"
 
 static uint64_t lend(reel_module handle, const char *path, Wanted wanted, const char *function) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     Place place;
     const reel_status status = module ? tree_find(module, path, wanted, &place) : last_failure();
     uint64_t id = 0;
     if (!status && place.child) id = place.child->module->object.id;
     if (!status && place.member) id = place.member->tensor->object.id;
-    return module_finish(module, status, function) ? error_id() : id;
+    return module_leave(&use, status, function) ? error_id() : id;
 }
 
 reel_module reel_module_child(reel_module module, const char *path) {
@@ -21,22 +23,25 @@ reel_tensor reel_module_tensor(reel_module module, const char *path) {
 }
 
 int64_t reel_module_parameter_count(reel_module handle) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     Counts counts = {0};
     const reel_status status = module ? tree_count(module, &counts) : last_failure();
-    return module_finish(module, status, __func__) ? -1 : counts.parameters;
+    return module_leave(&use, status, __func__) ? -1 : counts.parameters;
 }
 
 reel_device reel_module_device(reel_module handle) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     reel_device device = REEL_CPU;
     const reel_status status = module ? tree_device(module, &device) : last_failure();
-    return module_finish(module, status, __func__) ? REEL_DEVICE_INVALID : device;
+    return module_leave(&use, status, __func__) ? REEL_DEVICE_INVALID : device;
 }
 
 reel_status reel_module_visit(reel_module handle, reel_visit_fn visit, void *user) {
     if (!visit) return fail(REEL_ERROR_ARGUMENT, "%s: the function to call is NULL", __func__);
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     StateList list = {0};
     reel_status status = module ? state_list(module, &list) : last_failure();
     for (size_t i = 0; i < list.items.count && !status; i++) {
@@ -49,7 +54,7 @@ reel_status reel_module_visit(reel_module handle, reel_visit_fn visit, void *use
                 reel_fail(status, "the visit to %s gave %s", item->name, reel_status_name(status));
     }
     state_list_free(&list);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }
 
 static reel_status freeze_members(Module *module, const Path *path, void *frozen) {
@@ -75,13 +80,13 @@ static reel_status set_frozen(Module *module, const char *path, bool frozen) {
 }
 
 reel_status reel_module_freeze(reel_module handle, const char *path) {
-    Module *module = module_acquire(handle);
-    return module_finish(module, module ? set_frozen(module, path, true) : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? set_frozen(module, path, true) : last_failure(), __func__);
 }
 
 reel_status reel_module_unfreeze(reel_module handle, const char *path) {
-    Module *module = module_acquire(handle);
-    return module_finish(module, module ? set_frozen(module, path, false) : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? set_frozen(module, path, false) : last_failure(), __func__);
 }

@@ -1,5 +1,6 @@
 // Choosing the modules that run again in the backward pass; call.c does the running.
 #include "core/state.h"
+#include "layers/in_use.h"
 #include "layers/tree.h"
 
 #include <reel/autograd.h>
@@ -13,7 +14,8 @@ static reel_status set_recomputed(Module *module, const char *path, bool recompu
 }
 
 reel_status reel_module_recompute(reel_module handle, const char *path, bool recompute) {
-    Module *module = module_acquire(handle);
-    return module_finish(module, module ? set_recomputed(module, path, recompute) : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? set_recomputed(module, path, recompute) : last_failure(),
+                        __func__);
 }

@@ -3,6 +3,7 @@
 #include "core/memory.h"
 #include "core/random.h"
 #include "layers/call.h"
+#include "layers/in_use.h"
 
 #include <inttypes.h>
 #include <reel/tensor.h>
@@ -117,29 +118,30 @@ static reel_status find_first_float(Module *module, const Path *path, void *job)
 }
 
 reel_status reel_module_summary(reel_module handle, reel_shape input_shape, FILE *stream) {
-    Module *module = module_acquire(handle);
+    Use use;
+    Module *module = module_enter(&use, handle);
     const Array *like = NULL;
     reel_status status = module ? tree_walk(module, find_first_float, &like) : last_failure();
     if (!status) status = check_shape(&input_shape);
-    if (status) return module_finish(module, status, __func__);
+    if (status) return module_leave(&use, status, __func__);
     reel_tensor tensors[2] = {reel_tensor_new(input_shape, like ? like->dtype : REEL_FLOAT32,
                                               like ? array_device(like) : REEL_CPU)};
     status = summarise(__func__, module, tensors, 1, 1, stream);
     reel_tensor_free(tensors[0]);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }
 
 reel_status reel_module_summary_for(reel_module handle, const reel_tensor *inputs,
                                     size_t input_count, size_t output_count, FILE *stream) {
-    Module *module = module_acquire(handle);
-    if (!module) return module_finish(NULL, last_failure(), __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    if (!module) return module_leave(&use, last_failure(), __func__);
     size_t count;
     if ((input_count && !inputs) || __builtin_add_overflow(input_count, output_count, &count))
-        return module_finish(module,
-                             fail(REEL_ERROR_ARGUMENT, "the inputs are NULL, or a count is absurd"),
-                             __func__);
+        return module_leave(
+            &use, fail(REEL_ERROR_ARGUMENT, "the inputs are NULL, or a count is absurd"), __func__);
     reel_tensor *tensors = ALLOCATE(reel_tensor, count);
-    if (!tensors) return module_finish(module, REEL_ERROR_MEMORY, __func__);
+    if (!tensors) return module_leave(&use, REEL_ERROR_MEMORY, __func__);
     // The inputs may be another tape's results, which the summary's own could not use.
     for (size_t i = 0; i < input_count; i++)
         tensors[i] = reel_is_none(inputs[i]) ? REEL_NONE : reel_keep(inputs[i]);
@@ -147,5 +149,5 @@ reel_status reel_module_summary_for(reel_module handle, const reel_tensor *input
         summarise(__func__, module, tensors, input_count, output_count, stream);
     for (size_t i = 0; i < input_count; i++) reel_tensor_free(tensors[i]);
     memory_free(tensors);
-    return module_finish(module, status, __func__);
+    return module_leave(&use, status, __func__);
 }

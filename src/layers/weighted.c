@@ -3,6 +3,7 @@
 
 #include "core/state.h"
 #include "layers/counts.h"
+#include "layers/in_use.h"
 #include "layers/initialiser.h"
 #include "ops/activation.h"
 #include "ops/batch_norm.h"
@@ -204,15 +205,17 @@ static reel_status freeze_statistics(Module *module, const char *path, bool froz
 }
 
 reel_status reel_module_freeze_statistics(reel_module handle, const char *path) {
-    Module *module = module_acquire(handle);
-    return module_finish(module, module ? freeze_statistics(module, path, true) : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? freeze_statistics(module, path, true) : last_failure(),
+                        __func__);
 }
 
 reel_status reel_module_unfreeze_statistics(reel_module handle, const char *path) {
-    Module *module = module_acquire(handle);
-    return module_finish(module, module ? freeze_statistics(module, path, false) : last_failure(),
-                         __func__);
+    Use use;
+    Module *module = module_enter(&use, handle);
+    return module_leave(&use, module ? freeze_statistics(module, path, false) : last_failure(),
+                        __func__);
 }
 
 bool ends_in_relu(const Module *module) {

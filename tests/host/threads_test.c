@@ -314,7 +314,7 @@ START_TEST(a_change_is_refused_while_another_thread_runs_the_model) {
     start(serve_once);
     for (int i = 0; i < THREADS; i++) sem_wait(&arrived);
     for (int kind = 0; kind < CHANGES; kind++) {
-        ASSERT_FAILS(change(kind, model), REEL_ERROR_STATE, "another thread is running this model");
+        ASSERT_FAILS(change(kind, model), REEL_ERROR_STATE, "another thread is using this model");
         ASSERT_OK(change(kind, clone));
     }
     for (int i = 0; i < THREADS; i++) sem_post(&released);
@@ -331,10 +331,14 @@ static void *try_a_cast(void *status) {
     return NULL;
 }
 
-static reel_status cast_meanwhile(const reel_call *call) {
+static reel_status cast_on_another_thread(void) {
     reel_status status = REEL_OK;
     REQUIRE(!pthread_create(threads, NULL, try_a_cast, &status) && !pthread_join(*threads, NULL));
-    *(int *)call->user += status == REEL_ERROR_STATE;
+    return status;
+}
+
+static reel_status cast_meanwhile(const reel_call *call) {
+    *(int *)call->user += cast_on_another_thread() == REEL_ERROR_STATE;
     *call->outputs = reel_tanh(call->tape, reel_module_tensor(call->self, "weight"));
     return REEL_OK;
 }
@@ -356,6 +360,25 @@ START_TEST(and_while_it_recomputes_the_model) {
 }
 END_TEST
 
+static reel_status visit_meanwhile(const char *name, reel_tensor tensor, reel_role role,
+                                   void *refusals) {
+    (void)name, (void)tensor, (void)role;
+    *(int *)refusals += cast_on_another_thread() == REEL_ERROR_STATE;
+    return REEL_OK;
+}
+
+START_TEST(and_while_it_visits_the_model) {
+    int refusals = 0;
+    const reel_module model = prepared(reel_dense_new(2, 2, NULL), 1);
+    live = model.id;
+    ASSERT_OK(reel_module_visit(model, visit_meanwhile, &refusals));
+    ck_assert_int_eq(refusals, 2);
+    ASSERT_OK(cast_on_another_thread());
+    live = 0;
+    reel_module_free(model);
+}
+END_TEST
+
 static _Atomic int requested;
 
 // One request for each that is asked for, so that changes find gaps between them.
@@ -370,14 +393,30 @@ static void serve_on_request(int number) {
     reel_tape_free(tape);
 }
 
+// Each of these walks the model and reads its tensors.
+static void read_on_request(int number) {
+    const reel_module model = {live};
+    const reel_entry entry = reel_module_entry("model", model);
+    for (int next = number; !PEEK(closing); sched_yield()) {
+        if (PEEK(requested) <= next) continue;
+        const reel_module clone = reel_module_clone(model);
+        REQUIRE(reel_module_parameter_count(model) > 0 && !reel_check(clone));
+        REQUIRE(!(number ? reel_weights_save("read.safetensors", model, NULL)
+                         : reel_checkpoint_save("read.h5", &entry, 1)));
+        reel_module_free(clone);
+        next += THREADS;
+    }
+}
+
 START_TEST(no_call_sees_half_a_change) {
     const reel_module model = gated_model(false);
     publish(model, 0);
-    start(serve_on_request);
+    requested = 0;
+    start(_i ? read_on_request : serve_on_request);
     for (int i = 0; i < 4 * CHANGES; i++) {
         BUMP(requested);
         for (reel_status status; (status = change(i % CHANGES, model)); sched_yield())
-            ASSERT_FAILS(status, REEL_ERROR_STATE, "another thread is running this model");
+            ASSERT_FAILS(status, REEL_ERROR_STATE, "another thread is using this model");
     }
     stop_serving();
 }
@@ -479,7 +518,8 @@ TESTS {
     tcase_add_test(tests, a_share_that_races_with_the_free_is_whole_or_fails);
     tcase_add_test(tests, a_change_is_refused_while_another_thread_runs_the_model);
     tcase_add_test(tests, and_while_it_recomputes_the_model);
-    tcase_add_test(tests, no_call_sees_half_a_change);
+    tcase_add_test(tests, and_while_it_visits_the_model);
+    tcase_add_loop_test(tests, no_call_sees_half_a_change, 0, 2);
     tcase_add_test(tests, a_second_thread_on_one_tape_is_refused);
     tcase_add_test(tests, any_handle_may_be_freed_under_a_training_loop);
 }
