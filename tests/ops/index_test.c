@@ -254,7 +254,8 @@ START_TEST(tensors_are_split_and_stacked) {
     ASSERT_REFUSED(parts[1], REEL_ERROR_SHAPE, "reel_split_along");
     ASSERT_FAILS(reel_split_along(tape, x, 1, (const int64_t[]){INT64_MAX, INT64_MAX, 5}, parts, 3),
                  REEL_ERROR_SHAPE, "add up to more");
-    ASSERT_FAILS(reel_split_along(tape, x, 1, NULL, NULL, 3), REEL_ERROR_ARGUMENT, "no room");
+    ASSERT_FAILS(reel_split_along(tape, x, 1, NULL, NULL, 3), REEL_ERROR_ARGUMENT, "is NULL");
+    ASSERT_FAILS(reel_split_along(tape, x, 1, NULL, parts, 0), REEL_ERROR_ARGUMENT, "no room");
 }
 END_TEST
 

@@ -169,9 +169,15 @@ START_TEST(a_refused_step_changes_nothing) {
     const uint64_t before = tensor_hash(reel_module_tensor(model, "0.weight"));
     ASSERT_OK(reel_module_cast(head, REEL_FLOAT64));
     ASSERT_FAILS(reel_optimizer_step(adam, tape), REEL_ERROR_STATE, "3.weight is float64");
+    ASSERT_OK(reel_module_cast(head, REEL_FLOAT32));
+    // That took BatchNorm's statistics back, and so has marked the tape.
+    ASSERT_FAILS(reel_optimizer_step(adam, tape), REEL_ERROR_STATE, "3.weight is float64");
+    ASSERT_OK(reel_tape_reset(tape));
+    backward_through(tape, model, noise(tape, REEL_SHAPE(4, 2, 3, 3), 0));
     ASSERT_OK(reel_module_cast(head, REEL_BFLOAT16));
     ASSERT_FAILS(reel_optimizer_step(adam, tape), REEL_ERROR_DTYPE, "keep the weights in float32");
     ASSERT_OK(reel_module_cast(head, REEL_FLOAT32));
+    ASSERT_OK(reel_tape_reset(tape));
     reel_forward(tape, head, noise(tape, REEL_SHAPE(4, 9), 0));
     ASSERT_FAILS(reel_optimizer_step(adam, tape), REEL_ERROR_SHAPE, "(Dense)");
     reel_tape_free(tape);
