@@ -57,22 +57,23 @@ static void mark_changed(Tape *tape, const Array *target) {
     const uint64_t old = version_of(target);
     array_changed(target);
     if (tape_is_capturing(tape)) return;
+    for (size_t i = 0; tape->undoes_views && i < tape->undos.count; i++) {
+        Undo *undo = &tape->undos.items[i];
+        if (undo->version == old) undo->version = version_of(target);
+    }
     Undo *own = find_undo(tape, target);
     if (own) {
         own->due = true;
         own->version = version_of(target);
     }
-    for (size_t i = 0; tape->undoes_views && i < tape->undos.count; i++) {
-        Undo *undo = &tape->undos.items[i];
-        if (undo->version == old) undo->version = version_of(target);
-    }
 }
 
 static reel_status apply_deferred(Tape *tape, const Deferred *deferred) {
     const Array *targets = deferred->targets;
+    Context *context = tape_context(tape, array_device(targets));
     for (size_t i = 0; i < DEFERRED_TARGETS && targets[i].storage; i++)
         mark_changed(tape, &targets[i]);
-    return deferred->apply(tape_context(tape, array_device(targets)), deferred);
+    return deferred->apply(context, deferred);
 }
 
 reel_status tape_finish_deferred(Tape *tape, size_t first, bool apply) {

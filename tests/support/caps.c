@@ -43,7 +43,7 @@ void caps_lift(void) {
 void write_bomb(const char *path, const void *start, size_t start_bytes, const char *text) {
     const size_t length = strlen(text), bytes = (size_t)MIB + length - (size_t)MIB % length;
     char *repeats = malloc(bytes);
-    for (size_t at = 0; at < bytes; at += length) memcpy(repeats + at, text, length);
+    for (size_t at = 0; at < bytes; at++) repeats[at] = text[at % length];
     write_gzip(path, repeats, bytes);
     free(repeats);
     const Bytes packed = read_bytes(path);

@@ -95,6 +95,7 @@ static void take_leg(Leg leg) {
 
 START_TEST(a_leg_is_taken) {
     const char *orders = getenv("REEL_TEST_LEG");
+    ck_assert_ptr_nonnull(orders);
     take_leg((Leg){orders[0] == '1', orders[1] - '0', orders[2] - '0'});
 }
 END_TEST

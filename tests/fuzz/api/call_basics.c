@@ -116,11 +116,12 @@ FUZZ(reel_assign) {
 FUZZ(reel_tensor_data) {
     const reel_tensor x = any_tensor();
     const void *data = NULL;
-    int64_t strides[REEL_MAX_RANK], last = 0;
+    int64_t strides[REEL_MAX_RANK] = {0}, last = 0;
     const reel_status status = reel_tensor_data(x, OR_NULL(&data), OR_NULL(strides));
     KEEP(status);
     const reel_shape shape = shape_of(x);
     if (status || element_count(shape) <= 0) return;
+    FUZZ_REQUIRE(data);
     for (int i = 0; i < shape.rank; i++) last += (shape.size[i] - 1) * strides[i];
     (void)((const volatile char *)data)[last * (int64_t)reel_dtype_size(dtype_of(x))];
 }

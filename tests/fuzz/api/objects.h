@@ -10,8 +10,8 @@
 
 // What is remembered of an object, so that later calls can suit it.
 typedef struct {
-    ObjectKind kind;
     uint64_t id;
+    ObjectKind kind;
     bool aside;           // too large to work on, or given to a container: chosen only by mistake
     reel_shape inputs[2]; // a module's first and other inputs
     reel_dtype input_dtype;
