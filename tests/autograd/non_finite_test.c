@@ -126,10 +126,12 @@ START_TEST(layers_that_are_fused_are_told_apart) {
                    reel_max_pool_new(&(reel_pool_config){.kernel = {2, 2}})),
         1);
     const reel_shape shape = REEL_SHAPE(2, 1, 2, 2);
-    // The result is finite, but the running variance would stay infinite.
+    // The CPU's result is finite, but the running variance would stay infinite. A GPU's is a NaN.
     const uint64_t before = module_hash(model);
     ASSERT_FOUND(reel_forward(tape, model, reel_mul_scalar(tape, noise(tape, shape, 1), 1e25)),
-                 "model.1 (BatchNorm): the statistics that it normalises by have");
+                 test_device() == REEL_CPU
+                     ? "model.1 (BatchNorm): the statistics that it normalises by have"
+                     : "model.1 (BatchNorm): it made a NaN from finite values");
     ck_assert_uint_eq(module_hash(model), before);
     for (reel_mode mode = REEL_TRAIN; mode <= REEL_EVAL; mode++) {
         use_tape(mode, REEL_FULL_PRECISION);

@@ -67,6 +67,10 @@ START_TEST(every_rule_matches_and_can_be_skipped) {
         Tensors tensors;
         draw_tensors(&twin, dtype, last ? 530001 : 5001, &tensors);
         tensors.nadam = rule.kind == UPDATE_NADAM;
+        // Lion takes a sign, so where these fractions cancel, one rounding would decide a step.
+        Datum gradients = tensors.role[GRADIENT];
+        for (int64_t i = 0; rule.kind == UPDATE_LION && i < gradients->count; i++)
+            datum_set(gradients, i, datum_get(gradients, i) + 1.0 / 280);
         Datum rates = twin_typed(&twin, REEL_FLOAT64, 2), skip = twin_typed(&twin, REEL_FLOAT32, 1);
         datum_set(rates, 0, 0.125);
         datum_set(rates, 1, 0.9);

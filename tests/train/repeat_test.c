@@ -106,7 +106,8 @@ static void take_leg_in_new_process(Leg leg) {
     setenv("REEL_TEST_LEG", orders, true);
     const Outcome outcome = run_program("reel-tests --suite train/repeat");
     unsetenv("REEL_TEST_LEG");
-    assert_says(outcome, "");
+    ck_assert_msg(outcome.status == 0 && strstr(outcome.out, "100%: Checks: 1,"), "%.1500s%.1500s",
+                  outcome.out, outcome.err);
 }
 
 // The first legs give one file at every count, so each count resumes from each.
