@@ -116,7 +116,7 @@ FUZZ(reel_dataset_augment) {
     if (config.crop == REEL_CROP_RANDOM_RESIZED) config.min_area = a_real(0);
     if (config.mask) config.mask_fill = a_factor(0);
     if (a_flag()) config.mean[one_of(4)] = a_real(0.5), config.std[one_of(4)] = a_real(0.5);
-    if (rarely()) config.mixup = a_factor(0.2);
+    if (one_of(4) == 3) config.mixup = a_factor(0.2);
     KEEP(reel_dataset_augment(a_dataset(), CONFIG(config)));
 }
 
@@ -134,7 +134,7 @@ reel_loader a_loader(void) {
 FUZZ(reel_loader_new) {
     reel_loader_config config = {a_seed(), a_device(),
                                  a_flag(), a_flag(),
-                                 rarely(), rarely() ? as_int32(an_amount()) : REEL_NO_THREADS};
+                                 rarely(), a_flag() ? as_int32(an_amount()) : REEL_NO_THREADS};
     KEEP(reel_loader_new(a_dataset(), a_size(2), CONFIG(config)));
 }
 

@@ -37,9 +37,12 @@ static Call *any_call(void) {
     return call_numbered(below(1 << 20));
 }
 
-static Call *a_frequent_call(void) {
-    const char *name = frequent[below(REEL_COUNT(frequent))];
+static Call *named(const char *name) {
     return call_named(name, strlen(name));
+}
+
+static Call *a_frequent_call(void) {
+    return named(frequent[below(REEL_COUNT(frequent))]);
 }
 
 static Line line_of(Call *call) {
@@ -81,17 +84,39 @@ static void mutate(Program *program) {
         line->choices[below(useful_choices(line->call))] = a_choice(35);
 }
 
-// One call with a wild argument, and the use of whatever it gives. An extreme value seldom takes a
-// new branch on its way to an overflow, so coverage alone would not lead there.
+// What puts a call's result to work. The first row whose word is in the call's name applies.
+static const struct {
+    const char *word, *uses[3];
+} sequels[] = {
+    {"dataset", {"reel_loader_new", "reel_loader_next"}},
+    {"loader", {"reel_loader_next", "reel_loader_entry", "reel_loader_next"}},
+    {"schedule", {"reel_schedule_step", "reel_schedule_entry", "reel_optimizer_step"}},
+    {"tape", {"reel_forward", "reel_optimizer_step", "reel_tape_entry"}},
+    {"module", {"reel_module_init", "reel_forward", "reel_backward"}},
+    {"_new", {"reel_forward", "reel_backward", "reel_onnx_export"}},
+    {"_new", {"reel_module_call", "reel_hessian_product", "reel_export_c"}},
+    {"_new", {"reel_optimizer_step", "reel_optimizer_entry", "reel_optimizer_step"}},
+    {"", {"reel_hessian_product", "reel_backward"}},
+};
+
+static const char *const *sequel_of(const Call *call) {
+    size_t row = 0;
+    while (!strstr(call->name, sequels[row].word)) row++;
+    // Layers and optimisers are not told apart by name.
+    return sequels[row + (strcmp(sequels[row].word, "_new") ? 0 : below(3))].uses;
+}
+
+// One call, often with a wild argument, and the use of whatever it gives. An extreme value seldom
+// takes a new branch on its way to an overflow, so coverage alone would not lead there.
 static void start_afresh(Program *program) {
     Line line = line_of(any_call());
-    line.choices[below(useful_choices(line.call))] = a_choice(100);
+    line.choices[below(useful_choices(line.call))] = a_choice(70);
     program->count = 0;
     insert(program, 0, line);
-    const char *uses[] = {strstr(line.call->name, "_new") ? "reel_forward" : "reel_hessian_product",
-                          "reel_backward"};
-    for (size_t i = 0; i < REEL_COUNT(uses); i++)
-        insert(program, program->count, (Line){call_named(uses[i], strlen(uses[i]))});
+    const char *const *uses = sequel_of(line.call);
+    for (size_t i = 0; i < REEL_COUNT(sequels[0].uses) && uses[i]; i++)
+        insert(program, program->count,
+               below(3) ? (Line){named(uses[i])} : line_of(named(uses[i])));
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
