@@ -16,9 +16,9 @@ static void fill_axes(int64_t values[3], int axes, int64_t usual, int64_t least)
     const int kind = one_of(8);
     for (int i = 0; i < axes; i++) {
         if (kind < 3)
-            values[i] = usual;
+            values[i] = just(usual);
         else
-            values[i] = i && kind < 6 ? values[0] : least + an_amount();
+            values[i] = i && kind < 6 ? values[0] : just(least + an_amount());
     }
     if (kind == 7 && is_wild()) values[2] = a_size(0);
 }

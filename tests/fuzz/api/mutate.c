@@ -106,11 +106,19 @@ static const char *const *sequel_of(const Call *call) {
     return sequels[row + (strcmp(sequels[row].word, "_new") ? 0 : below(3))].uses;
 }
 
+// A call with more choices has more ways to go wrong, and gets more turns.
+static Call *a_call_by_its_choices(void) {
+    Call *call;
+    do call = any_call();
+    while (below(32) >= useful_choices(call));
+    return call;
+}
+
 // One call, often with a wild argument, and the use of whatever it gives. An extreme value seldom
 // takes a new branch on its way to an overflow, so coverage alone would not lead there.
 static void start_afresh(Program *program) {
-    Line line = line_of(any_call());
-    line.choices[below(useful_choices(line.call))] = a_choice(70);
+    Line line = line_of(a_call_by_its_choices());
+    line.choices[below(useful_choices(line.call))] = a_choice(85);
     program->count = 0;
     insert(program, 0, line);
     const char *const *uses = sequel_of(line.call);
