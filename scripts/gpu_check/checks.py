@@ -11,7 +11,7 @@ from host import BIN, BUNDLE, CORES, MODULE, NCCL_MODULE, ROOT, Host
 from runner import Log, Verdict
 
 FILLS_THE_GPU = "cuda/errors"
-CPU_ONLY = ("core/", "cpu/", "programs/")
+CPU_ONLY = ("core/", "cpu/", "host/", "programs/")
 # racecheck watches shared memory, so it gets only the suites whose kernels use that.
 SANITIZED = {
     "memcheck": ["elementwise", "lanes", "norm", "pool", "products", "update"],
