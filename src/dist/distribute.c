@@ -4,6 +4,7 @@
 #include "data/loader.h"
 #include "dist/group.h"
 #include "io/message.h"
+#include "layers/in_use.h"
 #include "layers/tree.h"
 #include "tensor/transfer.h"
 
@@ -125,8 +126,9 @@ static reel_status admit(reel_group handle, uint64_t id, ObjectKind kind) {
     ProcessGroup *group = group_enter(handle.id);
     if (!group) return last_failure();
     const bool is_model = kind == KIND_MODULE;
+    Use use = {0};
     Entrant entrant = {group, is_model ? "model" : "loader",
-                       is_model ? (Object *)module_acquire((reel_module){id})
+                       is_model ? (Object *)module_enter(&use, (reel_module){id})
                                 : object_lock(id, kind, "the loader")};
     reel_status status = REEL_OK;
     if (group->collectives)
@@ -142,7 +144,10 @@ static reel_status admit(reel_group handle, uint64_t id, ObjectKind kind) {
     }
     state_list_free(&entrant.state);
     memory_free(entrant.description.items);
-    (is_model ? object_release : object_unlock)(entrant.object);
+    if (is_model)
+        use_release(&use);
+    else
+        object_unlock(entrant.object);
     return group_leave(group, status) ? status : entrant.verdict;
 }
 

@@ -5,27 +5,25 @@
 #include "layers/tree.h"
 #include "tensor/transfer.h"
 
-// The module behind a handle that is the caller's to give to `parent`, with a new reference.
-static Module *acquire_child(Module *parent, reel_module handle) {
+// Begins a use, which starts zeroed, of a module that is the caller's to give to `parent`. It lasts
+// until the child is in place, or two threads could each put one module inside the other.
+static reel_status enter_child(Use *use, Module *parent, reel_module handle) {
     Module *child = object_acquire(handle.id, KIND_MODULE, "the child");
-    if (!child) return NULL;
+    if (!child) return last_failure();
+    use_begin_call(use, child);
     if (!atomic_load(&child->object.caller_claims))
-        reel_fail(REEL_ERROR_HANDLE,
-                  "this %s already belongs to a container: pass reel_module_share() of it to use "
-                  "it twice",
-                  child->definition->type.name);
-    else if (!tree_check_child(parent, child))
-        return child;
-    object_release(child);
-    return NULL;
+        return fail(REEL_ERROR_HANDLE,
+                    "this %s already belongs to a container: pass reel_module_share() of it to "
+                    "use it twice",
+                    child->definition->type.name);
+    return tree_check_child(parent, child);
 }
 
 reel_status module_adopt(Module *module, reel_status status, const char *name, reel_module child) {
-    if (!status) {
-        Module *adopted = acquire_child(module, child);
-        status = adopted ? module_append_child(module, name, adopted) : last_failure();
-        object_release(adopted);
-    }
+    Use use = {0};
+    if (!status) status = enter_child(&use, module, child);
+    if (!status) status = module_append_child(module, name, use.running);
+    use_release(&use);
     module_discard(child);
     return status;
 }
@@ -78,8 +76,7 @@ static reel_status end_adding(Use *use, reel_status status, const char *function
         error_locate("%s(\"%s\")", function, name ? name : "");
         if (module && !module->settled) module->failure = error_id();
     }
-    use_end(use);
-    object_release(module);
+    use_release(use);
     return status;
 }
 
@@ -158,16 +155,16 @@ reel_module reel_module_share(reel_module handle) {
 static reel_status replace(Module *root, const char *path, reel_module handle) {
     Place place;
     TRY(tree_find(root, path, WANT_MODULE, &place));
-    Module *child = acquire_child(place.owner, handle);
-    if (!child || structure_lock(place.owner)) {
-        object_release(child);
+    Use use = {0};
+    if (enter_child(&use, place.owner, handle) || structure_lock(place.owner)) {
+        use_release(&use);
         return last_failure();
     }
     Module *old = place.child->module;
-    object_claim(child);
-    object_release(child);
-    place.child->module = child;
+    object_claim(use.running);
+    place.child->module = use.running;
     structure_unlock();
+    use_release(&use);
     state_structure_changed();
     object_unclaim(old);
     return REEL_OK;

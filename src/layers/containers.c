@@ -1,6 +1,7 @@
 #include "layers/containers.h"
 
 #include "core/memory.h"
+#include "layers/in_use.h"
 #include "layers/plain.h"
 #include "layers/weighted.h"
 #include "ops/activation.h"
@@ -73,10 +74,12 @@ static reel_module with_children(const char *function, Module *container,
     for (size_t i = 0; i < count; i++) {
         char position[24];
         snprintf(position, sizeof position, "%zu", i);
+        Use use = {0};
         Module *child = object_find(modules[i].id, KIND_MODULE);
+        if (child) use_begin_call(&use, child);
         status = module_adopt(container, status, child && child->name ? child->name : position,
                               modules[i]);
-        object_release(child);
+        use_release(&use);
     }
     return module_publish(container, status, function);
 }

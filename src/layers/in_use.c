@@ -84,6 +84,11 @@ void use_end(Use *use) {
     map_free(&use->tensors);
 }
 
+void use_release(Use *use) {
+    use_end(use);
+    object_release(use->running);
+}
+
 Module *module_enter(Use *use, reel_module handle) {
     *use = (Use){0};
     Module *module = module_acquire(handle);

@@ -33,6 +33,9 @@ reel_status use_begin_change(Use *use);
 // Also for one that has not begun.
 void use_end(Use *use);
 
+// The same, and gives up the reference to the module of a call, if there is one.
+void use_release(Use *use);
+
 // Around a brief change to a module's own name, children or members. After a failure there is
 // nothing to unlock.
 reel_status structure_lock(const Module *module);

@@ -63,12 +63,20 @@ static reel_status list_members(Module *module, const Path *path, void *list) {
     return REEL_OK;
 }
 
+// An optimiser or an average holds its model between calls, and comes here without entering it.
 static reel_status list_state(Object *object, StateList *list) {
-    return tree_walk((Module *)object, list_members, list);
+    Use use = {0};
+    use_begin_call(&use, (Module *)object);
+    const reel_status status = tree_walk(use.running, list_members, list);
+    use_end(&use);
+    return status;
 }
 
 static void restored(Object *object) {
-    tree_settle((Module *)object);
+    Use use = {0};
+    use_begin_call(&use, (Module *)object);
+    tree_settle(use.running);
+    use_end(&use);
 }
 
 static const ObjectType module_type = {

@@ -65,11 +65,11 @@ struct Module {
     Child *children;
     Member *members;
     NameIndex child_index, member_index;
-    bool has_statistics;    // it holds those of an imported BatchNorm
-    bool frozen_statistics; // a BatchNorm's
-    bool recomputed;        // see reel_module_recompute()
-    bool settled;           // it has been initialised or loaded
-    uint64_t failure;       // a failed id, if adding to it failed before that
+    bool has_statistics;      // it holds those of an imported BatchNorm
+    bool frozen_statistics;   // a BatchNorm's
+    bool recomputed;          // see reel_module_recompute()
+    _Atomic bool settled;     // it has been initialised or loaded
+    _Atomic uint64_t failure; // a failed id, if adding to it failed before that
 };
 
 // An empty module with a copy of `settings`, and one reference; or NULL with an error.

@@ -1,6 +1,7 @@
 // Weight normalisation (Salimans and Kingma, 2016). The result is a module of the layer's own type,
 // so its paths are the ones that torch.nn.utils.weight_norm gives.
 #include "core/memory.h"
+#include "layers/in_use.h"
 #include "layers/initialiser.h"
 #include "layers/weighted.h"
 
@@ -54,10 +55,11 @@ static reel_status check_layer(const Module *layer) {
 }
 
 reel_module reel_weight_norm_new(reel_module handle) {
-    Module *layer = module_acquire(handle);
+    Use use;
+    Module *layer = module_enter(&use, handle);
     Module *module = layer && !check_layer(layer) ? module_like(layer) : NULL;
     const reel_status status = module ? fill_from(module, layer) : last_failure();
-    object_release(layer);
+    use_release(&use);
     module_discard(handle);
     return module_publish(module, status, __func__);
 }

@@ -8,6 +8,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { THREADS = 3 };
 
@@ -379,6 +380,33 @@ START_TEST(and_while_it_visits_the_model) {
 }
 END_TEST
 
+static void *change_at_the_first_chance(void *written) {
+    while (reel_module_init((reel_module){live}, 2)) sched_yield();
+    REQUIRE(access(written, F_OK) == 0);
+    return NULL;
+}
+
+static reel_status start_a_change(const reel_call *call) {
+    char **written = call->user;
+    if (*written) REQUIRE(!pthread_create(threads, NULL, change_at_the_first_chance, *written));
+    *written = NULL;
+    *call->outputs = *call->inputs;
+    return REEL_OK;
+}
+
+START_TEST(and_until_an_export_is_written) {
+    const char *written = _i ? "model.c" : "model.onnx";
+    const reel_module model = reel_chain(
+        tour_model(1), reel_module_new("Starter", &(reel_module_config){start_a_change, &written}));
+    live = model.id;
+    ASSERT_OK(_i ? reel_export_c(".", model, &request, 1, NULL, NULL)
+                 : reel_onnx_export("model.onnx", model, &request, 1, NULL));
+    ck_assert_int_eq(pthread_join(*threads, NULL), 0);
+    live = 0;
+    reel_module_free(model);
+}
+END_TEST
+
 static _Atomic int requested;
 
 // One request for each that is asked for, so that changes find gaps between them.
@@ -408,17 +436,63 @@ static void read_on_request(int number) {
     }
 }
 
+// These keep the model, or its weights, beyond one walk.
+static void build_on_request(int number) {
+    const reel_module model = {live}, part = reel_module_child(model, "1");
+    for (int next = number; !PEEK(closing); sched_yield()) {
+        if (PEEK(requested) <= next) continue;
+        const reel_module chain = reel_chain(reel_module_share(model));
+        const reel_module normed =
+            reel_weight_norm_new(reel_module_share(reel_module_child(part, "5")));
+        const reel_optimizer sgd = reel_sgd_new(model, 0.1, NULL);
+        REQUIRE(!reel_check(chain) && !reel_check(normed) && !reel_check(sgd));
+        if (number == 0) REQUIRE(!reel_onnx_export("read.onnx", part, &request, 1, NULL));
+        if (number == 1) REQUIRE(!reel_export_c(".", part, &request, 1, NULL, NULL));
+        reel_optimizer_free(sgd);
+        reel_module_free(normed);
+        reel_module_free(chain);
+        next += THREADS;
+    }
+}
+
 START_TEST(no_call_sees_half_a_change) {
+    static void (*const calls[])(int) = {serve_on_request, read_on_request, build_on_request};
     const reel_module model = gated_model(false);
     publish(model, 0);
     requested = 0;
-    start(_i ? read_on_request : serve_on_request);
+    start(calls[_i]);
     for (int i = 0; i < 4 * CHANGES; i++) {
         BUMP(requested);
         for (reel_status status; (status = change(i % CHANGES, model)); sched_yield())
             ASSERT_FAILS(status, REEL_ERROR_STATE, "another thread is using this model");
     }
     stop_serving();
+}
+END_TEST
+
+enum { PAIRS = 2000 };
+
+static reel_module pairs[PAIRS][2];
+static reel_status added[PAIRS][2];
+
+static void add_the_other(int number) {
+    for (int i = 0; i < PAIRS && number < 2; i++) {
+        const reel_module other = reel_module_share(pairs[i][!number]);
+        for (BUMP(requested); PEEK(requested) < 2 * (i + 1);) sched_yield();
+        added[i][number] = reel_module_add_child(pairs[i][number], "other", other);
+    }
+}
+
+START_TEST(two_threads_cannot_put_two_modules_inside_each_other) {
+    for (int i = 0; i < 2 * PAIRS; i++) pairs[i / 2][i % 2] = prepared(reel_identity_new(), 1);
+    requested = 0;
+    start(add_the_other);
+    join();
+    for (int i = 0; i < PAIRS; i++) {
+        REQUIRE(added[i][0] || added[i][1]);
+        reel_module_free(pairs[i][0]);
+        reel_module_free(pairs[i][1]);
+    }
 }
 END_TEST
 
@@ -519,7 +593,9 @@ TESTS {
     tcase_add_test(tests, a_change_is_refused_while_another_thread_runs_the_model);
     tcase_add_test(tests, and_while_it_recomputes_the_model);
     tcase_add_test(tests, and_while_it_visits_the_model);
-    tcase_add_loop_test(tests, no_call_sees_half_a_change, 0, 2);
+    tcase_add_loop_test(tests, and_until_an_export_is_written, 0, 2);
+    tcase_add_loop_test(tests, no_call_sees_half_a_change, 0, 3);
+    tcase_add_test(tests, two_threads_cannot_put_two_modules_inside_each_other);
     tcase_add_test(tests, a_second_thread_on_one_tape_is_refused);
     tcase_add_test(tests, any_handle_may_be_freed_under_a_training_loop);
 }

@@ -3,6 +3,7 @@
 #include "deploy/trace.h"
 #include "io/ascii.h"
 #include "io/file.h"
+#include "layers/in_use.h"
 #include "tensor/tensor.h"
 #include "tensor/transfer.h"
 
@@ -191,7 +192,7 @@ static reel_status make_int8(Export *e, const reel_tensor *samples) {
 
 // ---- The call
 
-static reel_status check_name(const char *name) {
+static reel_status check_identifier(const char *name) {
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
     enum { LONGEST = 40 };
     const size_t length = strspn(name, LETTERS "0123456789_");
@@ -209,7 +210,7 @@ static reel_status check_name(const char *name) {
 
 static reel_status check_config(const reel_export_config *config) {
     TRY(CHECK_RESERVED(config));
-    TRY(check_name(config->name));
+    TRY(check_identifier(config->name));
     if (config->outputs < 0)
         return fail(REEL_ERROR_ARGUMENT, "the number of outputs cannot be %" PRId32,
                     config->outputs);
@@ -245,7 +246,8 @@ reel_status reel_export_c(const char *folder, reel_module module, const reel_ten
     reel_export_config config = given ? *given : (reel_export_config){0};
     if (!config.name) config.name = "model";
     Export e = {0};
-    reel_status status = check_path(folder);
+    Use use; // the graph does not copy the weights
+    reel_status status = module_enter(&use, module) ? check_path(folder) : last_failure();
     if (!status) status = check_config(&config);
     if (!status)
         status =
@@ -253,5 +255,5 @@ reel_status reel_export_c(const char *folder, reel_module module, const reel_ten
     if (!status) status = export_graph(&e, folder, &config);
     if (report) *report = status ? (reel_export_report){0} : e.report;
     export_free(&e);
-    return status ? error_locate_file(__func__, folder) : REEL_OK;
+    return module_leave(&use, status ? error_locate_file(__func__, folder) : REEL_OK, __func__);
 }

@@ -2,6 +2,7 @@
 #include "deploy/onnx/writer.h"
 #include "deploy/trace.h"
 #include "io/file.h"
+#include "layers/in_use.h"
 
 #include <inttypes.h>
 #include <reel/onnx.h>
@@ -196,7 +197,8 @@ reel_status reel_onnx_export(const char *path, reel_module module, const reel_te
                              size_t input_count, const reel_onnx_export_config *given) {
     const reel_onnx_export_config config = given ? *given : (reel_onnx_export_config){0};
     Graph graph = {0};
-    reel_status status = check_path(path);
+    Use use; // the graph does not copy the weights
+    reel_status status = module_enter(&use, module) ? check_path(path) : last_failure();
     if (!status) status = check_config(&config);
     if (!status)
         status = graph_trace(__func__, module, inputs, input_count, (size_t)config.outputs, &graph);
@@ -208,5 +210,5 @@ reel_status reel_onnx_export(const char *path, reel_module module, const reel_te
     writer_free(&writer);
     memory_free(growth);
     graph_free(&graph);
-    return status ? error_locate_file(__func__, path) : REEL_OK;
+    return module_leave(&use, status ? error_locate_file(__func__, path) : REEL_OK, __func__);
 }
