@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 // `timeout` and the like send one signal twice, which is not a second Ctrl-C.
 static const double echo_seconds = 0.1;
@@ -68,17 +69,21 @@ static void keep_earlier_run(const char *path) {
     if (stat(path, &now) || now.st_ino != earlier.st_ino ||
         memcmp(&now.st_mtim, &earlier.st_mtim, sizeof now.st_mtim) != 0)
         return;
-    char kept[PATH_MAX];
+    char file[PATH_MAX], kept[PATH_MAX + 16];
+    if (!realpath(path, file)) die("stopped, and left %s as it is: %s", path, strerror(errno));
     int number = 0;
-    do snprintf(kept, sizeof kept, "%s.%d", path, ++number);
+    do snprintf(kept, sizeof kept, "%s.%d", file, ++number);
     while (lstat(kept, &now) == 0);
-    if (rename(path, kept)) die("stopped, and left %s as it is: %s", path, strerror(errno));
-    printf("\nthe earlier run in %s is now in %s", path, kept);
+    // A second name leaves the path whole if the save fails. Not every file system has them.
+    if (link(file, kept) && rename(file, kept))
+        die("stopped, and left %s as it is: %s", path, strerror(errno));
+    printf("\nthe earlier run in %s is kept as %s", path, kept);
 }
 
 bool stop_is_asked(void) {
     const bool asked = any_rank_has_a_signal();
     if (asked && earlier_path) keep_earlier_run(earlier_path);
+    if (asked) earlier_path = NULL;
     return asked;
 }
 

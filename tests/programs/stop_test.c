@@ -85,14 +85,18 @@ START_TEST(a_run_that_was_meant_to_resume_keeps_the_earlier_one) {
     const Bytes whole = read_bytes("cut.h5");
     write_bytes("whole.h5", whole.data, whole.size);
     free(whole.data);
+    const char *file = _i ? "linked.h5" : "cut.h5";
+    if (_i) ck_assert(!rename("cut.h5", file) && !symlink(file, "cut.h5"));
     for (int i = 0; i < 2; i++) {
         Running running = start_program("%s --checkpoint cut.h5", examples[1].line);
         await_words(&running, examples[1].words);
         kill(running.process, SIGINT);
         assert_stopped(finish_program(&running), SIGINT);
     }
-    ck_assert(files_are_equal("cut.h5.1", "whole.h5"));
-    ck_assert_int_lt(saved_step("cut.h5.2"), saved_step("whole.h5"));
+    ck_assert(files_are_equal(_i ? "linked.h5.1" : "cut.h5.1", "whole.h5"));
+    ck_assert_int_lt(saved_step(_i ? "linked.h5.2" : "cut.h5.2"), saved_step("whole.h5"));
+    ck_assert_int_lt(saved_step(file), saved_step("whole.h5"));
+    ck_assert_int_ne(access(_i ? "linked.h5.3" : "cut.h5.3", F_OK), 0);
 }
 END_TEST
 
@@ -155,7 +159,7 @@ TESTS {
     tcase_add_checked_fixture(tests, setup, scratch_leave);
     tcase_add_loop_test(tests, each_signal_saves_and_the_run_resumes_exactly, 0,
                         REEL_COUNT(examples));
-    tcase_add_test(tests, a_run_that_was_meant_to_resume_keeps_the_earlier_one);
+    tcase_add_loop_test(tests, a_run_that_was_meant_to_resume_keeps_the_earlier_one, 0, 2);
     tcase_add_test(tests, a_closed_output_saves_too);
     tcase_add_test(tests, a_second_ctrl_c_ends_it_at_once);
     tcase_add_loop_test(tests, ranks_stop_at_one_step_when_one_has_the_signal, 0, 2);
