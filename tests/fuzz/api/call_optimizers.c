@@ -91,7 +91,7 @@ FUZZ(reel_muon_new) {
 }
 
 FUZZ(reel_muon_use_adamw) {
-    if (!a_flag()) run_reel_muon_new();
+    if (!a_flag()) prepare_by(run_reel_muon_new);
     const reel_optimizer muon = an_optimizer();
     KEEP(reel_muon_use_adamw(muon, a_pattern(known(muon.id)->model)));
 }

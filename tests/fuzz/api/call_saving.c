@@ -158,7 +158,7 @@ FUZZ(reel_archive_tensor) {
 }
 
 FUZZ(reel_archive_text) {
-    if (!a_flag()) run_reel_archive_open();
+    if (!a_flag()) prepare_by(run_reel_archive_open);
     KEEP(reel_archive_text(an_archive(), a_text("text")));
 }
 
@@ -191,7 +191,7 @@ FUZZ(reel_export_c) {
 }
 
 static reel_module import(const reel_onnx_import_config *config) {
-    if (is_missing("a.onnx")) run_reel_onnx_export();
+    if (is_missing("a.onnx")) prepare_by(run_reel_onnx_export);
     const reel_module module = reel_onnx_import(a_path("a.onnx"), config);
     Known *record = remember(KIND_MODULE, module.id);
     reel_onnx_port port;
@@ -204,16 +204,11 @@ static reel_module import(const reel_onnx_import_config *config) {
 
 FUZZ(reel_onnx_import) {
     reel_onnx_import_config config = {a_flag()};
-    const reel_module module = import(CONFIG(config));
-    pardon_call();
-    KEEP(module);
+    KEEP(import(CONFIG(config)));
 }
 
 static reel_module an_imported_module(void) {
-    if (a_flag()) return a_module();
-    const reel_module module = import(NULL);
-    pardon_call();
-    return module;
+    return a_flag() ? a_module() : import(NULL);
 }
 
 CALL(reel_onnx_input_count, an_imported_module())

@@ -71,6 +71,9 @@ void pardon_call(void);
 
 void note_outcome(bool succeeded);
 
+// Runs another function's body with this line's choices. Each is judged by its own arguments.
+void prepare_by(void (*run)(void));
+
 // For callbacks: may run the program's next lines, inside the call that is under way.
 void maybe_interrupt(void);
 

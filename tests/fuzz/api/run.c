@@ -45,6 +45,16 @@ void note_outcome(bool succeeded) {
     FUZZ_REQUIRE(!took_an_unusable_handle);
 }
 
+void prepare_by(void (*run)(void)) {
+    Frame *frame = &frames[depth - 1];
+    const Frame before = *frame;
+    *frame = (Frame){frame->line, frame->chosen};
+    run();
+    const size_t chosen = frame->chosen;
+    *frame = before;
+    frame->chosen = chosen;
+}
+
 static void run_next_line(void) {
     const Line *line = &program.lines[next_line++];
     frames[depth++] = (Frame){line};
